@@ -1,0 +1,218 @@
+"""The in-process API, where formats, shrinking and history meet. The MCP tools merely call it."""
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar, Unpack
+
+from mcp_context.arguments import (
+    ArrayOptions,
+    CompactOptions,
+    FitOptions,
+    FoldOptions,
+    GrepOptions,
+    PruneOptions,
+    ReadOptions,
+    TruncateOptions,
+    checked,
+)
+from mcp_context.errors import InputError
+from mcp_context.formats.base import Message
+from mcp_context.formats.parts import Part
+from mcp_context.history import grep, originals, read
+from mcp_context.history.archive import archive_output
+from mcp_context.history.mirror import Mirror
+from mcp_context.history.store import Conversation, Store, open_store
+from mcp_context.replies import FitReply, PruneReply, Reply, Truncation
+from mcp_context.sessions.pool import SessionPool
+from mcp_context.sessions.served import Served
+from mcp_context.sessions.session import Session
+from mcp_context.shrink import compact, fit, fold, prune
+from mcp_context.shrink.pointers import Pointer
+from mcp_context.shrink.truncate import truncate
+from mcp_context.shrink.view import View
+from mcp_context.tool_names import is_retrieval
+
+AnyReply = TypeVar("AnyReply", bound=Reply)
+Outcome = TypeVar("Outcome")
+
+
+class Engine:
+    """Folds, prunes, truncates and compacts message arrays, and gets back what it took out. Safe across threads.
+
+    Args:
+        store: A SQLite path, `:memory:`, a `postgresql://` URL or an open store. By default, the user's data folder.
+        namespace: Engines in different namespaces see nothing of each other.
+        search_all: A search without a conversation, and the list of conversations, cover the whole namespace.
+        keep_rounds: The default for `fold_history`. With 0, `fit_context` too folds only at its threshold.
+        summary_attempts: Answers that `compact_history` takes before it gives up.
+        hint: What placeholders say in place of `read_history`; `{ref}` stands for the ref.
+        mirror: A folder in which to keep a `history.jsonl` for each conversation.
+        shared: Unrelated callers use this engine, so each must name its conversation.
+        clock: Seconds since the epoch.
+
+    Every method raises `InputError` for arguments that cannot be used, and `StoreError` when the store fails.
+    """
+
+    def __init__(
+        self,
+        store: str | Path | Store | None = None,
+        *,
+        namespace: str = "default",
+        search_all: bool = False,
+        keep_rounds: int = 7,
+        summary_attempts: int = 3,
+        hint: str | None = None,
+        mirror: str | Path | None = None,
+        shared: bool = False,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._owns_store = not isinstance(store, Store)
+        self.store = store if isinstance(store, Store) else open_store(store)
+        self.namespace = namespace
+        self.keep_rounds = keep_rounds
+        self._search_all = search_all
+        self._summary_attempts = summary_attempts
+        self._hint = hint
+        self._mirror = Mirror(Path(mirror), self.store, namespace) if mirror else None
+        self._clock = clock
+        self._sessions = SessionPool(self.store, namespace, self._pointer)
+        self._served = Served(self.store, namespace, self._sessions, shared=shared)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._owns_store:
+            self.store.close()
+
+    def fold_history(self, messages: Sequence[Message], **options: Unpack[FoldOptions]) -> Reply:
+        """Replace the results of old rounds with placeholders, once that lowers the bill."""
+        options = checked(FoldOptions, options)
+        keep_rounds = self.keep_rounds if options["keep_rounds"] is None else options["keep_rounds"]
+        return self._shrink(
+            messages, options, Reply, lambda view: fold.fold(view, keep_rounds, options), unfolded=keep_rounds == 0
+        )
+
+    def prune_results(self, messages: Sequence[Message], **options: Unpack[PruneOptions]) -> PruneReply:
+        """Replace results with placeholders, oldest first, until the array is within `target_tokens`."""
+        options = checked(PruneOptions, options)
+        return self._shrink(messages, options, PruneReply, lambda view: prune.prune(view, options))
+
+    def fit_context(self, messages: Sequence[Message], **options: Unpack[FitOptions]) -> FitReply:
+        """The one call before each request: truncate, fold, prune, and at last ask for a summary."""
+        options = checked(FitOptions, options)
+        return self._shrink(messages, options, FitReply, lambda view: fit.fit(view, self.keep_rounds, options))
+
+    def compact_history(self, messages: Sequence[Message], **options: Unpack[CompactOptions]) -> FitReply:
+        """Take the model's answer to the conversation's pending `summary_request`."""
+        options = checked(CompactOptions, options)
+        if [options["summary"], options["response"], options["error"]].count(None) != 2:
+            raise InputError("Pass exactly one of `summary`, `response` and `error`.")
+        if isinstance(messages, list) and messages and compact.is_instruction(messages[-1]):
+            messages = messages[:-1]
+        return self._shrink(messages, options, FitReply, lambda view: fit.resume(view, options, self._summary_attempts))
+
+    def archive_messages(self, messages: Sequence[Message], **options: Unpack[ArrayOptions]) -> int:
+        """Store an array without shrinking it, and say how many of its messages were new."""
+        options = checked(ArrayOptions, options)
+        name = self._served.for_array(options["conversation"], messages)
+
+        def store(session: Session) -> int:
+            known = session.message_count
+            session.receive(messages, options, self._clock(), unfolded=False)
+            return session.message_count - known
+
+        return self._change(name, store)
+
+    def truncate_output(self, text: str, **options: Unpack[TruncateOptions]) -> Truncation:
+        """Cut one result on arrival to its head, tail and error lines. A text that fits is not stored."""
+        options = checked(TruncateOptions, options)
+        if not isinstance(text, str):
+            raise InputError("`text` must be a string.")
+        name, tool, max_bytes = options["conversation"], options["tool"] or "", options["max_bytes"]
+        self._served.require(name)
+        if len(text.encode(errors="surrogatepass")) <= max_bytes or is_retrieval(tool):
+            return Truncation(text=text, truncated=False, ref=None, conversation=name)
+        return self.archive_output(text, conversation=self._served.for_output(name), tool=tool, max_bytes=max_bytes)
+
+    def archive_output(
+        self, text: str, *, conversation: str, tool: str = "", call: str = "", max_bytes: int | None = None
+    ) -> Truncation:
+        """Store one result whatever its size, with a line about its `call`, and then cut it to `max_bytes`."""
+        ref = archive_output(self.store, self.namespace, conversation, text, tool=tool, call=call, at=self._clock())
+        if self._mirror:
+            self._mirror.update(conversation)
+        cut = truncate(text, max_bytes, ref, self._pointer(conversation)) if max_bytes else None
+        return Truncation(text=cut or text, truncated=cut is not None, ref=ref, conversation=conversation)
+
+    def grep_history(self, pattern: str, **options: Unpack[GrepOptions]) -> str:
+        """One page of the lines that match, newest first, each with the call that reads its surroundings."""
+        options = checked(GrepOptions, options)
+        name = options["conversation"]
+        if name is None and options["ref"] is None and not self._search_all:
+            name = self._served.for_search()
+            if name is None:
+                return grep.NOTHING_STORED
+        return grep.page(self.store, self.namespace, name, pattern, options, self._clock())
+
+    def read_history(self, ref: str, **options: Unpack[ReadOptions]) -> read.Page:
+        """One page of an original, with the call that produced it."""
+        options = checked(ReadOptions, options)
+        return read.page(self.store.record(self.namespace, ref, options["conversation"]), options)
+
+    def original(self, ref: str) -> list[Part]:
+        """One original exactly, part by part."""
+        return self.store.record(self.namespace, ref).parts()
+
+    def originals(self, conversation: str, page: int = 1) -> originals.Page:
+        """A conversation's messages as they were given, in the order of their arrival."""
+        return originals.page(self.store, self.store.existing(self.namespace, conversation), page)
+
+    def conversations(self) -> list[Conversation]:
+        """The conversations in reach, last used first."""
+        if self._search_all:
+            return self.store.conversations(self.namespace)
+        found = (self.store.conversation(self.namespace, name) for name in self._served.names())
+        return sorted(filter(None, found), key=lambda conversation: -conversation.used)
+
+    def delete_conversation(self, conversation: str) -> None:
+        """Remove a conversation for good. Its refs then say that they were deleted."""
+        self.store.delete([self.store.existing(self.namespace, conversation)])
+        self._sessions.forget(conversation)
+        self._served.forget(conversation)
+        if self._mirror:
+            self._mirror.remove(conversation)
+
+    def _shrink(
+        self,
+        messages: Sequence[Message],
+        options: ArrayOptions,
+        reply: type[AnyReply],
+        policy: Callable[[View], dict[str, Any]],
+        *,
+        unfolded: bool = False,
+    ) -> AnyReply:
+        if options["cursor"] is not None and options["conversation"] is None:
+            raise InputError("A `cursor` needs the `conversation` of the reply that it came from.")
+        name = self._served.for_array(options["conversation"], messages)
+
+        def shrink(session: Session) -> AnyReply:
+            session.receive(messages, options, self._clock(), unfolded=unfolded)
+            outcome = policy(session.view)
+            return reply(**outcome, **session.answer())
+
+        return self._change(name, shrink)
+
+    def _change(self, name: str, change: Callable[[Session], Outcome]) -> Outcome:
+        outcome = self._sessions.change(name, change)
+        self._served.add(name)
+        if self._mirror:
+            self._mirror.update(name)
+        return outcome
+
+    def _pointer(self, conversation: str) -> Pointer:
+        return Pointer(self._hint or (self._mirror.hint(conversation) if self._mirror else None))
