@@ -1,0 +1,3 @@
+from mcp_context.cli import main
+
+main()

@@ -1,0 +1,53 @@
+"""What we tell the model: the server's instructions, the notice for a system message, and its two tools."""
+
+from typing import NamedTuple
+
+from mcp_context.arguments import GrepOptions, ReadOptions
+from mcp_context.schemas import Schema, input_schema
+
+INSTRUCTIONS = (
+    "If a tool result shows a placeholder or a gap with `ref=`, the full text is stored: "
+    "read_history opens it by that ref, and grep_history searches all that is stored. "
+    "Use them when you need earlier output that is no longer in sight. "
+    "Any other tool of this server is for the host program to call, not for the model."
+)
+
+
+def history_notice(keep_rounds: int = 7) -> str:
+    """A paragraph for the host's system message. Empty when folding is off."""
+    if keep_rounds == 0:
+        return ""
+    return (
+        "To save room, older tool results in this conversation are replaced by placeholders, and long ones are cut. "
+        "Nothing is lost: each placeholder or gap gives a `ref`. Call read_history with that ref to see the original, "
+        "or grep_history to search everything so far. Do that instead of guessing what a result said, and never copy "
+        "a placeholder into a file or a command. When a result holds something that you will need later, "
+        "note it down in your reply."
+    )
+
+
+class ModelTool(NamedTuple):
+    name: str
+    description: str
+    schema: Schema
+
+
+def model_tools(*, bound: bool = False) -> list[ModelTool]:
+    """The two retrieval tools. `bound` leaves out `conversation`, for a host that fills it in itself."""
+    tools = [
+        ModelTool(
+            "grep_history",
+            "Search earlier messages, tool calls and results, including those folded or cut. "
+            "Newest first; each hit gives the read_history call that opens it.",
+            input_schema(GrepOptions, pattern={"type": "string", "description": "All lower case ignores case."}),
+        ),
+        ModelTool(
+            "read_history",
+            "Read the original of a folded or cut result. A long one comes in pages.",
+            input_schema(ReadOptions, ref={"type": "string", "description": "From a placeholder, gap or search hit."}),
+        ),
+    ]
+    if bound:
+        for tool in tools:
+            del tool.schema["properties"]["conversation"]
+    return tools
