@@ -1,0 +1,187 @@
+"""What every format provides: read a message, and put a replacement back. No policy."""
+
+import json
+from abc import ABC, abstractmethod
+from typing import Any, Literal, NamedTuple
+
+from mcp_context import jsontext
+from mcp_context.errors import InputError
+from mcp_context.formats.parts import Part, is_block_list, part_of, parts_of, text_of
+
+Message = dict[str, Any]
+Content = dict[str, Any]
+"""The keys of a result's envelope that hold what the tool gave, main key first."""
+Path = tuple[str | int, ...]
+Role = Literal["system", "user", "model", "tool", "other"]
+
+ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "model",
+    "model": "model",
+    "tool": "tool",
+    "function": "tool",
+}
+
+
+class Call(NamedTuple):
+    id: str
+    tool: str
+    arguments: Any
+    text: str
+    """The arguments, decoded."""
+
+    @classmethod
+    def of(cls, id: Any, tool: Any, arguments: Any) -> "Call":
+        if isinstance(arguments, dict):
+            text = "\n".join(f"{key}: {_flat(value)}" for key, value in arguments.items())
+        else:
+            text = _flat(arguments)
+        return cls(label(id), label(tool), arguments, jsontext.well_formed(text))
+
+    def written(self) -> str:
+        return f"{self.tool} (call id {self.id})\n{self.text}"
+
+
+class Slot(NamedTuple):
+    """A result, and where its envelope sits in the message."""
+
+    path: Path
+    content: Content
+    call_id: str
+    tool: str = ""
+    is_error: bool = False
+    running: bool = False
+    """More results will follow for the same call."""
+
+
+class Reading:
+    """A message in format-neutral terms."""
+
+    __slots__ = ("calls", "reasoning", "role", "said", "slots")
+
+    def __init__(self, role: Role) -> None:
+        self.role = role
+        self.said: list[Part] = []
+        """Everything but calls, results and reasoning."""
+        self.reasoning: list[str] = []
+        self.calls: list[Call] = []
+        self.slots: list[Slot] = []
+
+    def text(self) -> str:
+        """The message's own text, which leaves out its results."""
+        written = (call.written() for call in self.calls)
+        return jsontext.well_formed("\n".join(filter(None, [*self.reasoning, text_of(self.said), *written])))
+
+
+class Format(ABC):
+    name: str
+    no_notes: str | None = None
+    """Why this format cannot put a note in place of a round."""
+
+    @abstractmethod
+    def read(self, message: Message) -> Reading:
+        """Raises InputError, with the cause, for a malformed message."""
+
+    @abstractmethod
+    def parts(self, content: Content) -> list[Part]: ...
+
+    @abstractmethod
+    def stand_in(self, content: Content, text: str, keep_media: bool) -> Content:
+        """Content of the same type that says `text`."""
+
+    def user(self, text: str) -> Message:
+        return {"role": "user", "content": text}
+
+    def note(self, text: str, replaced: list[Message]) -> Message:
+        return {"role": "assistant", "content": text}
+
+
+def put(holder: Any, path: Path, old: Content, new: Content) -> Any:
+    """A copy of `holder` in which the envelope at `path` has `new` in place of `old`."""
+    if not path:
+        return {key: value for key, value in holder.items() if key in new or key not in old} | new
+    copy = holder.copy()
+    copy[path[0]] = put(holder[path[0]], path[1:], old, new)
+    return copy
+
+
+def picked(envelope: dict[str, Any], *keys: str) -> Content:
+    return {key: envelope[key] for key in keys if key in envelope}
+
+
+def same_shape(value: Any, text: str, keep_media: bool, text_type: str = "text") -> Any:
+    """`text` as a string for a string, and as blocks for blocks, which hand on their markers and unknown keys."""
+    if not is_block_list(value):
+        return text
+    block: dict[str, Any] = {"type": text_type, "text": text}
+    media = []
+    for old, part in zip(value, parts_of(value), strict=True):
+        if part.kind == "media" and keep_media:
+            media.append(old)
+        elif part.kind == "text":
+            block |= {key: item for key, item in old.items() if key not in ("text", "citations")}
+        else:
+            block |= picked(old, "cache_control", "prompt_cache_breakpoint")
+    return [block, *media]
+
+
+def role_of(message: Message) -> Role:
+    role = message.get("role")
+    if not isinstance(role, str) or role not in ROLES:
+        raise InputError(f"its role is {str(role)[:40]!r}. Use one of {', '.join(ROLES)}")
+    return ROLES[role]
+
+
+def blocks_of(message: Message) -> list[dict[str, Any]]:
+    """A message's `content` as typed blocks."""
+    content = message.get("content")
+    if content is None:
+        return []
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    if not is_block_list(content):
+        raise InputError("its `content` is in no known format. Use a string, or a list of objects with a `type`")
+    return list(content)
+
+
+def read_block(reading: Reading, block: dict[str, Any]) -> None:
+    """Add a block that is neither a call nor a result."""
+    kind = block["type"]
+    if kind in ("thinking", "reasoning", "redacted_thinking", "redacted-reasoning"):
+        reading.reasoning.append(text_of(parts_of(block.get("thinking") or block.get("text"))))
+    else:
+        reading.said.append(part_of(block))
+
+
+def objects(value: Any, name: str) -> list[dict[str, Any]]:
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        raise InputError(f"its `{name}` is malformed. Use a list of objects")
+    return value
+
+
+def an_object(value: Any, name: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InputError(f"its `{name}` is missing or malformed. Use an object")
+    return value
+
+
+def decoded(arguments: Any) -> Any:
+    """Arguments that travel as a JSON string; a model may have written a broken one."""
+    try:
+        return jsontext.copied(json.loads(arguments)) if isinstance(arguments, str) else arguments
+    except (ValueError, RecursionError, InputError):
+        return arguments
+
+
+def label(value: Any) -> str:
+    return "" if value is None else jsontext.well_formed(str(value))
+
+
+def _flat(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_flat(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_flat, value)) + "]"
+    return label(value)

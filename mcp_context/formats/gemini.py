@@ -1,0 +1,54 @@
+"""Gemini `contents`, in camelCase or in the Python SDK's snake_case."""
+
+from mcp_context import jsontext
+from mcp_context.errors import InputError
+from mcp_context.formats import base
+from mcp_context.formats.base import Call, Content, Format, Message, Reading, Slot
+from mcp_context.formats.parts import Part, json_part, media_part
+
+_MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
+_SIGNATURES = ("thoughtSignature", "thought_signature")
+
+
+class Gemini(Format):
+    name = "gemini"
+    no_notes = "Gemini rejects a function call that follows a model turn, which a note would be"
+
+    def read(self, message: Message) -> Reading:
+        reading = Reading(base.role_of(message) if message.get("role") else "user")
+        for index, part in enumerate(base.objects(message.get("parts"), "parts")):
+            key = "functionResponse" if part.get("functionResponse") is not None else "function_response"
+            if "type" in part:
+                raise InputError("it looks like an AI SDK UI message. Convert it with `convertToModelMessages`")
+            if (call := part.get("functionCall") or part.get("function_call")) is not None:
+                call = base.an_object(call, "functionCall")
+                reading.calls.append(Call.of(call.get("id"), call.get("name"), call.get("args")))
+            elif part.get(key) is not None:
+                envelope = base.an_object(part[key], key)
+                content = base.picked(envelope, "response", "parts")
+                base.objects(content.get("parts") or [], f"{key}.parts")
+                response = content.get("response")
+                failed = isinstance(response, dict) and bool(response.get("error"))
+                call_id, tool = base.label(envelope.get("id")), base.label(envelope.get("name"))
+                reading.slots.append(Slot(("parts", index, key), content, call_id, tool, failed))
+            elif isinstance(part.get("text"), str) and part.get("thought"):
+                reading.reasoning.append(part["text"])
+            elif isinstance(part.get("text"), str):
+                reading.said.append(Part("text", part["text"]))
+            elif any(part.get(name) for name in _MEDIA):
+                reading.said.append(media_part(part))
+            elif plain := {name: value for name, value in part.items() if name not in _SIGNATURES}:
+                reading.said.append(Part("opaque", jsontext.readable(plain), part))
+        return reading
+
+    def parts(self, content: Content) -> list[Part]:
+        response = [] if content.get("response") is None else [json_part(content["response"])]
+        return [*response, *map(media_part, content.get("parts") or [])]
+
+    def stand_in(self, content: Content, text: str, keep_media: bool) -> Content:
+        old = content.get("response")
+        key = "error" if isinstance(old, dict) and old.get("error") else "output"
+        return {"response": {key: text}} | (base.picked(content, "parts") if keep_media else {})
+
+    def user(self, text: str) -> Message:
+        return {"role": "user", "parts": [{"text": text}]}

@@ -1,0 +1,84 @@
+"""The pieces that a result or a message is made of, in any provider's spelling."""
+
+from typing import Any, Literal, NamedTuple
+
+from mcp_context import jsontext
+
+
+class Part(NamedTuple):
+    kind: Literal["text", "json", "media", "opaque"]
+    """An opaque part means something to the provider, such as a tool that it loads, so it must stay in the request."""
+    text: str = ""
+    value: Any = None
+    """The JSON behind any part but text."""
+    mime: str = ""
+    data: str | None = None
+    """Base64, for media that is inline."""
+
+    @property
+    def is_image(self) -> bool:
+        return self.kind == "media" and self.mime.startswith("image/")
+
+
+_TEXT = {"text", "input_text", "output_text", "summary_text", "reasoning_text"}
+_MEDIA = ("image", "file", "media", "document", "audio", "video", "input_", "computer_screenshot")
+_MIME_KEYS = ("media_type", "mediaType", "mimeType", "mime_type")
+_SOURCE_KEYS = ("source", "image_url", "inlineData", "inline_data", "fileData", "file", "input_audio", "data")
+_DATA_KEYS = ("data", "image", "image_url", "url", "file_data")
+
+
+def parts_of(content: Any) -> list[Part]:
+    """The parts of a `content` that is a string, a list of typed blocks, or any other JSON."""
+    if content is None:
+        return []
+    if isinstance(content, str):
+        return [Part("text", content)]
+    if is_block_list(content):
+        return [part_of(block) for block in content]
+    return [json_part(content)]
+
+
+def is_block_list(content: Any) -> bool:
+    return isinstance(content, list) and all(
+        isinstance(block, dict) and isinstance(block.get("type"), str) for block in content
+    )
+
+
+def part_of(block: dict[str, Any]) -> Part:
+    kind, source = block["type"], block.get("source")
+    if kind in _TEXT and isinstance(block.get("text"), str):
+        return Part("text", block["text"])
+    # Later citations point at a citable block by its index.
+    citable = isinstance(block.get("citations"), dict) and block["citations"].get("enabled")
+    if kind == "search_result" or (isinstance(source, dict) and source.get("type") in ("text", "content")):
+        return Part("opaque" if citable else "json", jsontext.readable(block), block)
+    if kind.startswith(_MEDIA):
+        return media_part(block)._replace(kind="opaque") if citable else media_part(block)
+    return Part("opaque", jsontext.readable(block), block)
+
+
+def json_part(value: Any) -> Part:
+    only = next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else None
+    return Part("json", only if isinstance(only, str) else jsontext.readable(value), value)
+
+
+def media_part(block: dict[str, Any]) -> Part:
+    holders = [*(block[key] for key in _SOURCE_KEYS if isinstance(block.get(key), dict)), block]
+    mime, data = (
+        next((holder[key] for holder in holders for key in keys if isinstance(holder.get(key), str)), "")
+        for keys in (_MIME_KEYS, _DATA_KEYS)
+    )
+    if data.startswith("data:"):
+        header, _, data = data.partition(",")
+        mime = header[5:].partition(";")[0] or mime
+        data = data if header.endswith(";base64") else ""
+    elif ":" in data[:20]:
+        data = ""
+    kind = str(block.get("type"))
+    mime = mime or ("image/*" if "image" in kind or "screenshot" in kind else "application/octet-stream")
+    return Part("media", "", block, mime, data or None)
+
+
+def text_of(parts: list[Part]) -> str:
+    """What a model reads in these parts; line numbers and offsets count in this text."""
+    return jsontext.well_formed("\n".join(part.text for part in parts if part.kind != "media"))

@@ -1,0 +1,61 @@
+"""OpenAI Responses. Items of unknown types pass through."""
+
+from typing import Any
+
+from mcp_context import jsontext
+from mcp_context.formats import base
+from mcp_context.formats.base import Call, Content, Format, Message, Reading, Slot
+from mcp_context.formats.parts import Part, json_part, media_part, parts_of, text_of
+
+# The calls that the host answers; the provider runs all others itself.
+_CALLS = {"function_call", "custom_tool_call", "computer_call", "local_shell_call", "shell_call", "apply_patch_call"}
+_OUTPUTS = {f"{call}_output" for call in _CALLS}
+
+
+class Responses(Format):
+    name = "responses"
+
+    def read(self, message: Message) -> Reading:
+        kind = base.label(message.get("type")) or ("message" if "role" in message else "item_reference")
+        if kind == "message":
+            reading = Reading(base.role_of(message))
+            for block in base.blocks_of(message):
+                base.read_block(reading, block)
+        elif kind in _CALLS:
+            reading = Reading("model")
+            rest = (message.get(key) for key in ("input", "action", "actions", "operation"))
+            arguments = base.decoded(message.get("arguments")) or next(filter(None, rest), None)
+            reading.calls.append(Call.of(message.get("call_id"), message.get("name") or kind[:-5], arguments))
+        elif kind in _OUTPUTS:
+            reading = Reading("tool")
+            call_id = base.label(message.get("call_id", message.get("id") if kind.startswith("local") else None))
+            reading.slots.append(Slot((), base.picked(message, "output"), call_id))
+        elif kind == "reasoning":
+            reading = Reading("model")
+            reading.reasoning.append(text_of(parts_of(message.get("summary")) + parts_of(message.get("content"))))
+        else:
+            reading = Reading("model" if kind.endswith("_call") else "other")
+            # Encrypted state and generated images are not text.
+            plain = {key: value for key, value in message.items() if key not in ("encrypted_content", "result")}
+            reading.said.append(Part("opaque", jsontext.readable(plain), message))
+        return reading
+
+    def parts(self, content: Content) -> list[Part]:
+        output = content.get("output")
+        if isinstance(output, dict):
+            # A computer call must be answered with a screenshot, so no text can stand in for it.
+            return [(media_part(output) if "image_url" in output else json_part(output))._replace(kind="opaque")]
+        if _is_shell(output):
+            streams = (base.label(run.get(stream)) for run in output or [] for stream in ("stdout", "stderr"))
+            return [Part("json", "\n".join(filter(None, streams)), output)]
+        return parts_of(output)
+
+    def stand_in(self, content: Content, text: str, keep_media: bool) -> Content:
+        output = content["output"]
+        if _is_shell(output):
+            return {"output": [run | {"stdout": "" if i else text, "stderr": ""} for i, run in enumerate(output)]}
+        return {"output": base.same_shape(output, text, keep_media, "input_text")}
+
+
+def _is_shell(output: Any) -> bool:
+    return isinstance(output, list) and bool(output) and all(isinstance(r, dict) and "stdout" in r for r in output)

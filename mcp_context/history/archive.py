@@ -1,0 +1,25 @@
+"""Storing a result that comes on its own. Hooks start a process for this, so it imports little."""
+
+from mcp_context.history.database import Conflict
+from mcp_context.history.records import Record, call_label, new_ref
+from mcp_context.history.store import Store
+
+_ATTEMPTS = 3
+
+
+def archive_output(
+    store: Store, namespace: str, conversation: str, text: str, *, tool: str = "", call: str = "", at: float
+) -> str:
+    """Store `text` durably, and return its ref."""
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        ref = new_ref()
+        try:
+            with store.database.writing():
+                claimed = store.claim(namespace, conversation, at)
+                meta = {"tool": tool, "call": call_label(call)}
+                store.append(namespace, claimed, [Record("output", ref, at, meta, text)])
+            break
+        except Conflict:
+            if not attempts_left:
+                raise
+    return ref

@@ -1,0 +1,74 @@
+"""A conversation is an append-only list of records. This module says what they hold."""
+
+import os
+import re
+from typing import Any, Literal, NamedTuple
+
+from mcp_context.formats import FORMATS
+from mcp_context.formats.parts import Part, text_of
+from mcp_context.tool_names import is_retrieval
+
+Kind = Literal["message", "result", "output", "step"]
+"""
+message: a message with its results taken out. `meta`: format, key, tokens, round, results (refs), paths, born.
+result: the content of one result. `meta`: format, key, tokens, round, tool, call, call_id.
+output: a text that came on its own, outside any array. `meta`: tool, call.
+step: what one call changed, which is the order of messages and the decisions taken. It has no ref.
+"""
+
+# Digits cost the same number of tokens whichever they are, so no decision depends on the luck of a ref.
+_DIGITS = 18
+REF = re.compile(rf"r[0-9]{{{_DIGITS}}}")
+_LABEL_CHARS = 200
+
+
+class Record(NamedTuple):
+    kind: Kind
+    ref: str | None
+    at: float
+    meta: dict[str, Any]
+    body: Any
+    seq: int = -1
+    """Its place in the conversation, once stored."""
+
+    def parts(self) -> list[Part]:
+        if self.kind == "output":
+            return [Part("text", self.body)]
+        format = FORMATS[self.meta["format"]]
+        if self.kind == "result":
+            return format.parts(self.body)
+        reading = format.read(self.body)
+        return [Part("text", reading.text()), *(part for part in reading.said if part.kind == "media")]
+
+    def text(self) -> str:
+        return text_of(self.parts())
+
+    def text_without_retrieval(self) -> str:
+        """A message's text with blank lines for its calls to the retrieval tools."""
+        reading, text = FORMATS[self.meta["format"]].read(self.body), self.text()
+        for call in reading.calls:
+            if is_retrieval(call.tool):
+                text = text.replace(call.written(), "\n" * call.written().count("\n"), 1)
+        return text
+
+
+def new_ref() -> str:
+    """60 random bits. The store refuses a ref that it already has."""
+    return ref_of(int.from_bytes(os.urandom(12)) % 10**_DIGITS)
+
+
+def ref_of(number: int) -> str:
+    return f"r{number:0{_DIGITS}}"
+
+
+def call_label(text: str) -> str:
+    """A call's arguments on one short line."""
+    label = " ".join(text[: 2 * _LABEL_CHARS].replace("\n", ", ").split())
+    return label if len(label) <= _LABEL_CHARS else label[:_LABEL_CHARS] + "…"
+
+
+def describe(record: Record) -> str:
+    """Where an original came from."""
+    if record.kind == "message":
+        return f"{record.body.get('role') or record.body.get('type') or 'user'} message"[:80]
+    return f"{(record.meta['tool'] or 'tool')[:80]}({record.meta['call']})"

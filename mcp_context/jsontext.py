@@ -1,0 +1,67 @@
+"""JSON values as text and bytes. Lone surrogates, which JavaScript hosts produce, are stored as they are."""
+
+import json
+import re
+from typing import Any
+
+from mcp_context import limits
+from mcp_context.errors import InputError
+
+compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False).encode
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_UNSAFE_IN_A_LINE = re.compile("[\ud800-\udfff\x85\u2028\u2029]")
+_ESCAPE = re.compile(r'\\[\\"nrt]')
+_UNESCAPED = {"\\\\": "\\", '\\"': '"', "\\n": "\n", "\\r": "\r", "\\t": "\t"}
+_SCALARS = (str, int, float, type(None))
+
+
+def to_bytes(value: Any) -> bytes:
+    return compact(value).encode(errors="surrogatepass")
+
+
+def from_bytes(data: bytes) -> Any:
+    return json.loads(data.decode(errors="surrogatepass"))
+
+
+def line(value: Any) -> str:
+    """One line of JSON Lines in valid Unicode, with escapes for all that some reader takes for a line break."""
+    return _UNSAFE_IN_A_LINE.sub(lambda found: f"\\u{ord(found[0]):04x}", compact(value)) + "\n"
+
+
+def well_formed(text: str) -> str:
+    """`text` with U+FFFD for each lone surrogate, which providers reject."""
+    try:
+        text.isascii() or text.encode()
+    except UnicodeEncodeError:
+        return _SURROGATE.sub("\ufffd", text)
+    return text
+
+
+def copied(value: Any, depth: int = limits.NESTING) -> Any:
+    """A deep copy that shares its strings.
+
+    Raises:
+        InputError: The value is not JSON, or is nested too deeply.
+    """
+    if isinstance(value, _SCALARS):
+        return value
+    if not depth:
+        raise InputError(f"it is nested deeper than the limit of {limits.NESTING} levels. Flatten it")
+    if isinstance(value, dict):
+        if not all(isinstance(key, str) for key in value):
+            raise InputError("it has a key that is not a string. Pass plain JSON")
+        return {key: item if type(item) is str else copied(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [copied(item, depth - 1) for item in value]
+    raise InputError(
+        f"it holds a {type(value).__name__}, which is not JSON. Pass plain dicts, such as `model_dump(mode='json')`"
+    )
+
+
+def readable(value: Any) -> str:
+    """A JSON value as a model would search it: indented, with its strings decoded."""
+    if isinstance(value, str):
+        return value
+    return _ESCAPE.sub(lambda escape: _UNESCAPED[escape[0]], json.dumps(value, ensure_ascii=False, indent=1))

@@ -1,0 +1,1 @@
+"""What providers say about their models, their errors and their answers."""

@@ -1,0 +1,53 @@
+"""What a model's name tells us."""
+
+import re
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+_CLAUDE = re.compile(r"(opus|sonnet|haiku|fable|mythos)[-_ ](\d{1,2})(?!\d)(?:[-._](\d{1,2})(?!\d))?")
+_BINDS_FROM = {"opus": (5, 5), "sonnet": (5, 5), "haiku": (5, 5), "fable": (5, 1), "mythos": (5, 1)}
+_NEVER_BINDS = re.compile(r"claude-[123]|gpt|^o\d|gemini|gemma|deepseek|qwen|glm|kimi|minimax|grok|llama|stral")
+
+
+class Facts(NamedTuple):
+    window: int | None = None
+    read: float | None = None
+    write: float | None = None
+
+
+@lru_cache(maxsize=256)
+def binds_thinking(model: str | None) -> bool | None:
+    """Whether the model rejects thinking whose prefix changed; None for a name that does not tell."""
+    name = (model or "").lower()
+    if found := _CLAUDE.search(name):
+        return (int(found[2]), int(found[3] or 0)) >= _BINDS_FROM[found[1]]
+    return False if _NEVER_BINDS.search(name) else None
+
+
+def is_claude(model: str | None) -> bool:
+    return "claude" in (model or "").lower()
+
+
+@lru_cache(maxsize=256)
+def facts(model: str | None) -> Facts:
+    """The window and the cache prices, as multiples of the input price, from the data that genai-prices bundles."""
+    if not model:
+        return Facts()
+    from genai_prices.data_snapshot import get_snapshot  # slow to load
+
+    # Gateways and clouds put their own name in front, and a revision behind.
+    bare = re.sub(r"^.*(/|anthropic\.)|(-v\d+)?:\d+$|@.*$", "", model.lower()[:200])
+    try:
+        _, info = get_snapshot().find_provider_model(bare, None, None, None)
+    except LookupError:
+        return Facts()
+    prices = info.get_prices(datetime.now(UTC))
+    plain, read, write = (_base(getattr(prices, f"{name}_mtok", None)) for name in ("input", "cache_read", "cache_write"))
+    if not plain or not read:
+        return Facts(info.context_window)
+    return Facts(info.context_window, read / plain, write / plain if write else 1.0)
+
+
+def _base(price: Any) -> float:
+    return float(getattr(price, "base", price) or 0)

@@ -1,0 +1,18 @@
+"""How a placeholder, a gap marker or a summary tells the model to get an original back."""
+
+from typing import NamedTuple
+
+
+class Pointer(NamedTuple):
+    hint: str | None = None
+    """What to say in place of `read_history`, for hosts that give the model other means. `{ref}` is filled in."""
+
+    def to(self, ref: str, spot: str = "") -> str:
+        if self.hint is None:
+            return f"read_history(ref={ref}{spot and ', '}{spot})"
+        return f"ref={ref}{spot and ', '}{spot}: {self.hint.replace('{ref}', ref)}".removesuffix(": ")
+
+    def to_search(self) -> str:
+        if self.hint is None:
+            return "Search it with grep_history, and open a hit with read_history."
+        return f"To get any of it back: {self.hint.replace('{ref}', 'TEXT')}" if self.hint else ""
