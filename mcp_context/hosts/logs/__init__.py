@@ -1,0 +1,27 @@
+"""Reads conversations from files: the hosts' own logs, and message arrays. A new host's log is one more module here.
+
+with open_rows(path) as rows:
+    for transcript in transcripts(rows):
+        for stretch in transcript.stretches: ...
+"""
+
+from mcp_context.hosts.logs import arrays, claude_code, codex
+from mcp_context.hosts.logs.rows import STANDARD_INPUT, BadLine, Rows, open_rows
+from mcp_context.hosts.logs.transcript import Stretch, Transcript
+
+__all__ = ["STANDARD_INPUT", "BadLine", "Rows", "Stretch", "Transcript", "open_rows", "transcripts"]
+
+
+def transcripts(rows: Rows) -> list[Transcript]:
+    """The conversations in a file, without empty ones. What cannot be used is noted in `rows.bad`.
+
+    Raises:
+        InputError: The file is of no known kind.
+    """
+    sample = [item for _, value in rows.head for item in (value[:20] if isinstance(value, list) else [value])]
+    records = [item for item in sample if isinstance(item, dict) and "role" not in item]
+    hosts = (host for host in (codex, claude_code) if any(map(host.recognises, records)))
+    found: list[Transcript] = next(hosts, arrays).read(rows)
+    for transcript in found:
+        transcript.stretches = [stretch for stretch in transcript.stretches if stretch.messages]
+    return [transcript for transcript in found if transcript.stretches]

@@ -1,0 +1,119 @@
+"""Claude Code's logs: `~/.claude/projects/<folder>/<session>.jsonl`, and its subagents' beside them.
+
+Each content block has a record of its own. Records are taken in the file's order, because parallel results hang off
+their own calls and so are not on the `parentUuid` chain. The chain serves only to notice a rewind.
+"""
+
+from typing import Any
+
+from mcp_context.hosts.logs.rows import Rows
+from mcp_context.hosts.logs.transcript import Stretch, Transcript, is_objects, text_in
+
+_BOOKKEEPING = ("summary", "file-history-snapshot")  # the records that name no session
+
+
+def recognises(record: dict[str, Any]) -> bool:
+    return "type" in record and ("sessionId" in record or "parentUuid" in record or record["type"] in _BOOKKEEPING)
+
+
+def read(rows: Rows) -> list[Transcript]:
+    """The session first, then any subagents that wrote to the same file."""
+    threads = {"": _Thread()}
+    for line, record in rows.objects():
+        agent = (text_in(record, "agentId") or "sidechain") if record.get("isSidechain") else ""
+        if agent not in threads:
+            threads[agent] = _Thread()
+        if cause := threads[agent].take(record):
+            rows.reject(line, cause)
+    for agent, thread in threads.items():
+        if agent and thread.transcript.name:
+            thread.transcript.name += f"/agent-{agent}"
+    return [thread.transcript for thread in threads.values()]
+
+
+class _Thread:
+    def __init__(self) -> None:
+        self.transcript = Transcript("Claude Code", "anthropic")
+        self._after: dict[str, tuple[Stretch, int]] = {}
+        """By a record's uuid, the array as it stood after that record."""
+        self._answer: str | None = None
+        """The id of the model's answer whose blocks are arriving, perhaps between its first results."""
+
+    def take(self, record: dict[str, Any]) -> str | None:
+        """Returns why the record cannot be used, if so."""
+        uuid, message = text_in(record, "uuid"), _message(record)
+        if uuid in self._after:  # written again on a resume
+            return None
+        if record.get("subtype") == "compact_boundary":
+            self._begin(Stretch())
+        elif message is not None:
+            content = message.get("content")
+            if message.get("role") not in ("user", "assistant") or not (
+                isinstance(content, str) or is_objects(content)
+            ):
+                return "a message without a role and content"
+            self._describe(record, message)
+            self._add(record, message)
+        if uuid:
+            stretch = self.transcript.stretches[-1]
+            self._after[uuid] = stretch, len(stretch.messages)
+        return None
+
+    def _describe(self, record: dict[str, Any], message: dict[str, Any]) -> None:
+        transcript = self.transcript
+        transcript.name = text_in(record, "sessionId") or transcript.name  # a fork opens with its parent's records
+        transcript.folder = transcript.folder or text_in(record, "cwd")  # later records follow the shell's `cd`
+        if message.get("model") != "<synthetic>":
+            transcript.model = text_in(message, "model") or transcript.model
+
+    def _add(self, record: dict[str, Any], message: dict[str, Any]) -> None:
+        if _is_prompt(message):
+            self._rewind_to(text_in(record, "parentUuid"))
+        stretch, role, content = self.transcript.stretches[-1], message["role"], message["content"]
+        answer = text_in(message, "id") if role == "assistant" else None
+        if answer and answer == self._answer:
+            at = -1 if stretch.messages[-1]["role"] == "assistant" else -2
+        elif _has_results(message) and stretch.messages and _has_results(stretch.messages[-1]):
+            at = -1
+        else:
+            self._answer = answer or (self._answer if _has_results(message) else None)
+            stretch.add({"role": role, "content": content}, record.get("timestamp"))
+            return
+        joined = stretch.messages[at]
+        stretch.messages[at] = {"role": role, "content": _blocks(joined["content"]) + _blocks(content)}
+        stretch.touch(record.get("timestamp"))
+
+    def _rewind_to(self, parent: str | None) -> None:
+        """The user went back and replaced a prompt when that prompt's parent gets another."""
+        if parent in self._after:
+            stretch, length = self._after[parent]
+            if length < len(stretch.messages) and _is_prompt(stretch.messages[length]):
+                self._begin(stretch.rewound(length))
+
+    def _begin(self, stretch: Stretch) -> None:
+        self.transcript.stretches.append(stretch)
+        self._answer = None
+
+
+def _message(record: dict[str, Any]) -> dict[str, Any] | None:
+    if record.get("type") in ("user", "assistant"):
+        message = record.get("message")
+        return message if isinstance(message, dict) else {}
+    attachment = record.get("attachment")
+    if isinstance(attachment, dict) and attachment.get("type") == "queued_command":  # typed while the model worked
+        return {"role": "user", "content": attachment.get("prompt")}
+    return None
+
+
+def _blocks(content: str | list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _has_results(message: dict[str, Any]) -> bool:
+    return message["role"] == "user" and any(
+        block.get("type") == "tool_result" for block in _blocks(message["content"])
+    )
+
+
+def _is_prompt(message: dict[str, Any]) -> bool:
+    return message["role"] == "user" and not _has_results(message)

@@ -1,0 +1,100 @@
+"""Small logs in the shape that Claude Code and Codex write."""
+
+import json
+from itertools import count
+
+
+def write_lines(path, records):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records), encoding="utf-8")
+    return path
+
+
+class ClaudeLog:
+    def __init__(self, cwd="/no/such/folder", session="session-1", **shared):
+        self.records = [{"type": "file-history-snapshot", "messageId": "m", "snapshot": {}}]
+        self.shared = {"sessionId": session, "cwd": str(cwd), "timestamp": "2026-03-01T10:00:00.000Z", **shared}
+        self.last = None
+        self._ids = count(1)
+
+    def record(self, parent=None, **fields):
+        uuid = f"uuid-{next(self._ids)}"
+        self.records.append({"parentUuid": parent or self.last, "uuid": uuid, **self.shared, **fields})
+        self.last = uuid
+        return uuid
+
+    def user(self, content, parent=None):
+        return self.record(parent, type="user", message={"role": "user", "content": content})
+
+    def assistant(self, answer, block):
+        message = {"id": answer, "role": "assistant", "model": "claude-opus-4-6", "content": [block]}
+        return self.record(type="assistant", message=message)
+
+    def say(self, answer, text):
+        return self.assistant(answer, {"type": "text", "text": text})
+
+    def call(self, answer, call_id, command):
+        return self.assistant(
+            answer, {"type": "tool_use", "id": call_id, "name": "Bash", "input": {"command": command}}
+        )
+
+    def result(self, call_id, text, parent=None):
+        return self.user([{"type": "tool_result", "tool_use_id": call_id, "content": text}], parent)
+
+    def compact(self, summary):
+        self.last = None
+        self.record(type="system", subtype="compact_boundary")
+        self.user(summary)
+
+
+def claude_session(cwd="/no/such/folder", session="session-1"):
+    """Two parallel calls, a compaction, and one more round."""
+    log = ClaudeLog(cwd, session)
+    log.user("Why does the café's checkout fail?")
+    log.say("a1", "Looking.")
+    first, second = log.call("a1", "t1", "pytest"), log.call("a1", "t2", "git log")
+    log.result("t1", "FAILED test_checkout_total\nbefore-compaction-fact", first)
+    log.result("t2", "abc123 Round prices late", second)
+    log.say("a2", "Rounding.")
+    log.compact("Summary: prices are rounded late.")
+    log.call("a3", "t3", "pytest")
+    log.result("t3", "1 passed\nafter-compaction-fact")
+    log.say("a4", "Fixed.")
+    return log.records
+
+
+def codex_record(kind, **payload):
+    return {"timestamp": "2026-03-02T10:00:00.000Z", "type": kind, "payload": payload}
+
+
+def codex_item(**payload):
+    return codex_record("response_item", **payload)
+
+
+def codex_message(role, text):
+    part = {"type": "output_text" if role == "assistant" else "input_text", "text": text}
+    return codex_item(type="message", role=role, content=[part])
+
+
+def codex_round(call_id, command, output):
+    arguments = json.dumps({"cmd": command})
+    return [
+        codex_item(type="function_call", name="exec_command", call_id=call_id, arguments=arguments),
+        codex_item(type="function_call_output", call_id=call_id, output=output),
+    ]
+
+
+def codex_session(cwd="/no/such/folder", session="thread-1"):
+    prompt = codex_message("user", "Why does the checkout fail?")
+    kept = [prompt["payload"], {"type": "compaction", "encrypted_content": "opaque"}]
+    return [
+        codex_record("session_meta", id=session, cwd=str(cwd)),
+        codex_record("turn_context", model="gpt-5.5"),
+        prompt,
+        codex_record("event_msg", type="user_message", message="Why does the checkout fail?"),
+        codex_item(type="reasoning", summary=[], encrypted_content="opaque"),
+        *codex_round("c1", "pytest", "FAILED test_checkout_total\nbefore-compaction-fact"),
+        codex_record("compacted", message="", replacement_history=kept),
+        *codex_round("c2", "pytest", "1 passed\nafter-compaction-fact"),
+        codex_message("assistant", "Fixed."),
+    ]
