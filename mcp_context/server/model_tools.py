@@ -1,0 +1,36 @@
+"""The tools that a model calls. They give no structured content, which some hosts would show in place of the text."""
+
+import asyncio
+
+from mcp import types
+
+from mcp_context import prompts
+from mcp_context.server.tool import Call, Result, Tool, text_result
+
+
+def model_tools() -> list[Tool]:
+    runs = {"grep_history": _grep, "read_history": _read}
+    return [
+        Tool(
+            types.Tool(
+                name=name,
+                description=description,
+                input_schema=schema,
+                annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
+                _meta={"anthropic/alwaysLoad": True},  # or Claude Code hides the tool behind a search
+            ),
+            runs[name],
+        )
+        for name, description, schema in prompts.model_tools()
+    ]
+
+
+async def _grep(call: Call) -> Result:
+    return text_result(await asyncio.to_thread(call.engine.grep_history, **call.arguments))
+
+
+async def _read(call: Call) -> Result:
+    page = await asyncio.to_thread(call.engine.read_history, **call.arguments)
+    result = text_result(page.text)
+    result["content"] += [{"type": "image", "data": image.data, "mimeType": image.mime} for image in page.images]
+    return result

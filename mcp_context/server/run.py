@@ -1,0 +1,76 @@
+"""The life of a server process: open the store, serve, keep the search index fresh, and close."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Coroutine, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+from mcp_context.errors import InputError
+from mcp_context.history.store import Store, open_store
+from mcp_context.server.app import build_server, chosen_tools
+from mcp_context.server.logs import log_to_stderr
+from mcp_context.server.stdio import serve_stdio
+from mcp_context.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+INDEX_SECONDS = 30
+CALL_THREADS = 64
+"""Calls mostly wait for the disk or the database, so a few slow ones should not take every thread."""
+
+
+def run(settings: Settings) -> None:
+    """Serve until told to stop.
+
+    Raises:
+        ContextError: The settings or the store cannot be used.
+    """
+    log_to_stderr()
+    if settings.transport == "stdio":
+        with settings.engine() as engine, _indexing(engine.store, [settings.namespace]):
+            asyncio.run(_with_threads(serve_stdio(build_server(engine, chosen_tools(settings)))))
+        return
+    if settings.hooks:
+        raise InputError("--hooks reads files that the caller names, so it is for stdio only.")
+
+    from mcp_context.server import access, web
+
+    with web.listen(settings.host, settings.port) as listener:
+        tokens = access.tokens(settings, listener.getsockname()[0])
+        namespaces = set(tokens.values())
+        with closing(open_store(settings.store)) as store, _indexing(store, namespaces):
+            tools = chosen_tools(settings)
+            servers = {
+                name: build_server(settings.engine(store, namespace=name, shared=True), tools) for name in namespaces
+            }
+            by_token = {token: servers[name] for token, name in tokens.items()}
+            asyncio.run(_with_threads(web.serve_web(settings, listener, by_token, store)))
+
+
+async def _with_threads(serving: Coroutine[None, None, None]) -> None:
+    # `asyncio.run` waits for these threads, so the store outlives every call.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(CALL_THREADS))
+    await serving
+
+
+@contextmanager
+def _indexing(store: Store, namespaces: Iterable[str]) -> Iterator[None]:
+    stopped = threading.Event()
+
+    def index() -> None:
+        while not stopped.wait(INDEX_SECONDS):
+            for namespace in namespaces:
+                try:
+                    store.index(namespace)
+                except Exception:
+                    logger.exception("The search index was not updated. Searches stay complete, but slower.")
+
+    thread = threading.Thread(target=index, name="index", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join()
