@@ -119,14 +119,13 @@ class Engine:
     def archive_messages(self, messages: Sequence[Message], **options: Unpack[ArrayOptions]) -> int:
         """Store an array without shrinking it, and say how many of its messages were new."""
         options = checked(ArrayOptions, options)
-        name = self._served.for_array(options["conversation"], messages)
 
         def store(session: Session) -> int:
             known = session.message_count
             session.receive(messages, options, self._clock(), unfolded=False)
             return session.message_count - known
 
-        return self._change(name, store)
+        return self._change(options["conversation"], messages, store)
 
     def truncate_output(self, text: str, **options: Unpack[TruncateOptions]) -> Truncation:
         """Cut one result on arrival to its head, tail and error lines. A text that fits is not stored."""
@@ -198,18 +197,18 @@ class Engine:
     ) -> AnyReply:
         if options["cursor"] is not None and options["conversation"] is None:
             raise InputError("A `cursor` needs the `conversation` of the reply that it came from.")
-        name = self._served.for_array(options["conversation"], messages)
 
         def shrink(session: Session) -> AnyReply:
             session.receive(messages, options, self._clock(), unfolded=unfolded)
             outcome = policy(session.view)
             return reply(**outcome, **session.answer())
 
-        return self._change(name, shrink)
+        return self._change(options["conversation"], messages, shrink)
 
-    def _change(self, name: str, change: Callable[[Session], Outcome]) -> Outcome:
+    def _change(self, named: str | None, messages: Sequence[Message], change: Callable[[Session], Outcome]) -> Outcome:
+        name = self._served.for_array(named, messages)
         outcome = self._sessions.change(name, change)
-        self._served.add(name)
+        self._served.add(name, unnamed=named is None)
         if self._mirror:
             self._mirror.update(name)
         return outcome

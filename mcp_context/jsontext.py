@@ -8,7 +8,9 @@ from mcp_context import limits
 from mcp_context.errors import InputError
 
 compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
-canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False).encode
+compact_sorted = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), sort_keys=True, check_circular=False
+).encode
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _UNSAFE_IN_A_LINE = re.compile("[\ud800-\udfff\x85\u2028\u2029]")
@@ -37,6 +39,17 @@ def well_formed(text: str) -> str:
     except UnicodeEncodeError:
         return _SURROGATE.sub("\ufffd", text)
     return text
+
+
+def is_well_formed(value: Any) -> bool:
+    if isinstance(value, str):
+        return well_formed(value) is value
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return all(map(is_well_formed, items))
+
+
+def with_well_formed_strings(message: dict[str, Any]) -> dict[str, Any]:
+    return dict(json.loads(well_formed(compact(message))))
 
 
 def copied(value: Any, depth: int = limits.NESTING) -> Any:

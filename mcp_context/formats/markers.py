@@ -8,18 +8,21 @@ _MARKERS = frozenset({"cache_control", "cacheControl", "cachePoint", "prompt_cac
 _NESTED = ("content", "output", "value", "tool_calls")
 
 
-def unmarked(value: Any) -> Any:
-    """`value` without markers, and with a string for a lone text block, which hosts make only to carry a marker."""
+def without_markers(value: Any, plain_text: bool = False) -> Any:
+    """With `plain_text`, a lone text block also becomes a string: hosts switch to the block to carry a marker."""
     if isinstance(value, list):
-        blocks = [unmarked(block) for block in value]
-        only = blocks[0] if len(blocks) == 1 else None
+        blocks = [without_markers(block, plain_text) for block in value]
+        only = blocks[0] if plain_text and len(blocks) == 1 else None
         return only["text"] if isinstance(only, dict) and only.keys() == {"type", "text"} else blocks
-    if not isinstance(value, dict):
+    if not isinstance(value, dict) or value.get("type") in ("json", "error-json"):
         return value
-    bare = {key: unmarked(item) if key in _NESTED else item for key, item in value.items() if key not in _MARKERS}
-    options = bare.pop("providerOptions", None)
-    if isinstance(options, dict) and (rest := {name: kept for name, own in options.items() if (kept := unmarked(own))}):
-        bare["providerOptions"] = rest
+    bare = {}
+    for key, item in value.items():
+        if key == "providerOptions" and isinstance(item, dict):
+            if rest := {name: kept for name, own in item.items() if (kept := without_markers(own))}:
+                bare[key] = rest
+        elif key not in _MARKERS:
+            bare[key] = without_markers(item, plain_text) if key in _NESTED else item
     return bare
 
 

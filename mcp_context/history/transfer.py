@@ -29,7 +29,9 @@ def import_lines(store: Store, namespace: str, lines: list[dict[str, Any]]) -> i
     """
     name, records = str(lines[0]["conversation"]), [_record(line) for line in lines]
     if [record.seq for record in records] != list(range(len(records))):
-        raise InputError(f"The export of conversation {name[:80]!r} has lines missing or out of order. Export it again.")
+        raise InputError(
+            f"The export of conversation {name[:80]!r} has lines missing or out of order. Export it again."
+        )
     with store.database.writing():
         conversation = store.claim(namespace, name, records[0].at)
         if any(stored != given for stored, given in zip(store.records(conversation), records, strict=False)):

@@ -43,7 +43,9 @@ def facts(model: str | None) -> Facts:
     except LookupError:
         return Facts()
     prices = info.get_prices(datetime.now(UTC))
-    plain, read, write = (_base(getattr(prices, f"{name}_mtok", None)) for name in ("input", "cache_read", "cache_write"))
+    plain, read, write = (
+        _base(getattr(prices, f"{name}_mtok", None)) for name in ("input", "cache_read", "cache_write")
+    )
     if not plain or not read:
         return Facts(info.context_window)
     return Facts(info.context_window, read / plain, write / plain if write else 1.0)

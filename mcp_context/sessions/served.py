@@ -1,0 +1,110 @@
+"""The conversations that this process has served, which give meaning to a call that names none."""
+
+import os
+import threading
+import time
+from collections.abc import Sequence
+
+from mcp_context.errors import InputError
+from mcp_context.formats.base import Message
+from mcp_context.history.store import Store
+from mcp_context.sessions.pool import SessionPool
+
+_MOST_NAMES = 1000
+_MOST_UNNAMED = 64
+"""How many of the latest unnamed conversations an array may join."""
+
+
+class Served:
+    def __init__(self, store: Store, namespace: str, sessions: SessionPool, *, shared: bool) -> None:
+        self._store = store
+        self._namespace = namespace
+        self._sessions = sessions
+        self._shared = shared
+        self._lock = threading.RLock()
+        # Both from least to most recently used.
+        self._names: dict[str, None] = {}
+        self._unnamed: dict[str, None] = {}
+        self._loose: str | None = None
+        """Holds unnamed truncations: those before the first array, or those among several conversations."""
+
+    def require(self, name: str | None) -> None:
+        if name is None and self._shared:
+            raise InputError(
+                "`conversation` is required over SSE and HTTP. Pass an id of your choice, always the same."
+            )
+
+    def names(self) -> list[str]:
+        with self._lock:
+            return [*self._names, *filter(None, [self._loose])]
+
+    def add(self, name: str, *, unnamed: bool) -> None:
+        """Note a conversation whose array is now stored."""
+        if self._shared:
+            return
+        with self._lock:
+            if not self._names and self._loose and self._loose != name:
+                self._store.move(self._namespace, self._loose, name, time.time())
+            if not self._names:
+                self._loose = None
+            _use(self._names, name, _MOST_NAMES)
+            if unnamed or name in self._unnamed:
+                _use(self._unnamed, name, _MOST_UNNAMED)
+
+    def forget(self, name: str) -> None:
+        with self._lock:
+            self._names.pop(name, None)
+            self._unnamed.pop(name, None)
+            self._loose = None if self._loose == name else self._loose
+
+    def for_array(self, name: str | None, messages: Sequence[Message]) -> str:
+        """The longest unnamed conversation that the array extends, or else a new one."""
+        self.require(name)
+        if name is not None:
+            return name
+        with self._lock:
+            unnamed, first = list(self._unnamed), None if self._names else self._loose
+        if not isinstance(messages, list | tuple):
+            unnamed = []
+        lengths = {
+            each: self._sessions.inspect(each, lambda s: s.is_extended_by(list(messages)) and len(s.view.path) + 1)
+            for each in reversed(unnamed)
+        }
+        extended = [each for each, length in lengths.items() if length]
+        return max(extended, key=lambda each: lengths[each] or 0) if extended else first or _new_name()
+
+    def for_output(self, name: str | None) -> str:
+        with self._lock:
+            if name is not None:
+                if not self._shared:
+                    _use(self._names, name, _MOST_NAMES)
+                return name
+            if len(self._names) == 1:
+                return next(iter(self._names))
+            if self._names:
+                # It could be any conversation's, so no search of one of them may find it.
+                return _new_name()
+            self._loose = self._loose or _new_name()
+            return self._loose
+
+    def for_search(self) -> str | None:
+        """None when nothing has been served."""
+        self.require(None)
+        names = self.names()
+        if len(names) > 1:
+            raise InputError(
+                "This server holds several conversations. Pass `conversation` (the id in the host's replies), or "
+                "`ref` to search one result; or start the server with --search-all."
+            )
+        return names[0] if names else None
+
+
+def _use(recent: dict[str, None], name: str, most: int) -> None:
+    recent.pop(name, None)
+    recent[name] = None
+    if len(recent) > most:
+        del recent[next(iter(recent))]
+
+
+def _new_name() -> str:
+    return f"c{os.urandom(10).hex()}"

@@ -1,0 +1,56 @@
+"""An array of messages, and the entries that each stands for."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+
+from mcp_context.formats.base import Message
+
+_STRIDE = 32
+
+
+class Lines:
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+        self.stops = [0]
+        """`stops[n]`: how many entries the first `n` messages cover. Likewise for the totals below."""
+        self.tokens = [0]
+        self.blocks = [0]
+
+    def add(self, message: Message, stop: int, tokens: int, blocks: int = 0) -> None:
+        self.messages.append(message)
+        self.stops.append(stop)
+        self.tokens.append(self.tokens[-1] + tokens)
+        self.blocks.append(self.blocks[-1] + blocks)
+
+    def keep(self, count: int) -> None:
+        del self.messages[count:], self.stops[count + 1 :], self.tokens[count + 1 :], self.blocks[count + 1 :]
+
+    def head(self, count: int) -> "Lines":
+        head = Lines()
+        head.messages = self.messages[:count]
+        head.stops, head.tokens, head.blocks = (own[: count + 1] for own in (self.stops, self.tokens, self.blocks))
+        return head
+
+    def before(self, position: int) -> int:
+        """How many messages cover only entries before `position`."""
+        return bisect_right(self.stops, position) - 1
+
+    def shared_with(self, messages: Sequence[Message]) -> int:
+        """How many leading messages are equal, without ending inside the lines of one summary."""
+        count = common_prefix(self.messages, messages)
+        if count < len(self.messages) and self.stops[count] == self.stops[count + 1]:
+            return bisect_left(self.stops, self.stops[count]) - 1
+        return count
+
+
+def common_prefix(ours: Sequence[Message], theirs: Sequence[Message]) -> int:
+    count, most = 0, min(len(ours), len(theirs))
+    # Comparing slices keeps the loop in C.
+    while count < most:
+        stop = min(count + _STRIDE, most)
+        if ours[count:stop] != theirs[count:stop]:
+            break
+        count = stop
+    while count < most and ours[count] == theirs[count]:
+        count += 1
+    return count

@@ -1,0 +1,59 @@
+"""When to fold: rent or buy.
+
+An old result costs `read` times its tokens on every request. Taking it out costs `write - read` times the tokens that
+must then be cached again. A batch is folded once the rent that it has paid reaches that price.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from mcp_context.providers import models
+from mcp_context.shrink.entries import Entry
+from mcp_context.shrink.view import View
+
+LOOK_BACK_BLOCKS = 20
+"""Providers look back only this far for a cached prefix, so a deeper edit costs all of it."""
+_READ, _WRITE, _WRITE_FOR_AN_HOUR = 0.1, 1.25, 2.0
+_HOUR, _LONGEST_LIFETIME = 3600, 24 * 3600
+
+
+class Prices(NamedTuple):
+    read: float
+    write: float
+    cold: bool
+
+
+class Candidate(NamedTuple):
+    entry: Entry
+    gain: int
+    rounds_due: float
+    """For how many rounds it has been fit to fold."""
+
+
+def prices_for(view: View, cache: Mapping[str, Any] | None) -> Prices:
+    given = {name: value for name, value in (cache or {}).items() if value is not None}
+    facts = models.Facts() if "read" in given and "write" in given else models.facts(view.model)
+    unmarked = _HOUR if models.is_claude(view.model) else _LONGEST_LIFETIME
+    marked = max((seconds or unmarked for seconds in view.path.lifetimes.values()), default=None)
+    write = _WRITE_FOR_AN_HOUR if _HOUR in view.path.lifetimes.values() else facts.write or _WRITE
+    expired = view.idle_seconds is None or view.idle_seconds > given.get("ttl_seconds", marked or unmarked)
+    return Prices(given.get("read", facts.read or _READ), given.get("write", write), not given.get("warm", not expired))
+
+
+def first_that_pays(view: View, candidates: Sequence[Candidate], prices: Prices, patience: float = 1) -> int | None:
+    """The index from which these candidates, which are in order, should be folded now."""
+    if prices.cold:
+        return 0
+    request = view.request
+    # A host that says the cache is warm at first sight has sent all of this before.
+    warm = len(request.messages) if view.idle_seconds is None else request.before(view.warm)
+    best, rent, removed = None, 0.0, 0
+    for index in reversed(range(len(candidates))):
+        entry, gain, rounds_due = candidates[index]
+        line = min(entry.line, warm)
+        rent += prices.read * gain * rounds_due
+        removed += gain if line < warm else 0
+        kept = request.tokens[line] if request.blocks[warm] - request.blocks[line] <= LOOK_BACK_BLOCKS else 0
+        if rent >= patience * (prices.write - prices.read) * (request.tokens[warm] - kept - removed):
+            best = index
+    return best
