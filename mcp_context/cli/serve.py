@@ -29,6 +29,13 @@ def serve(
     ] = None,
     mirror: Annotated[Path | None, Option(help="Keep each conversation's history.jsonl in this folder.")] = None,
     hooks: Annotated[bool | None, Option("--hooks", help="Add the tool that coding agents' hooks call.")] = None,
+    repository: Annotated[
+        bool | None,
+        Option(
+            "--repository",
+            help="Use the namespace of the repository that holds the working directory, and search all of it.",
+        ),
+    ] = None,
     host: Annotated[str | None, Option(help="The address to listen on. Default: 127.0.0.1.")] = None,
     port: Annotated[int | None, Option(help="0 takes any free port. Default: 8000.")] = None,
     no_auth: Annotated[bool | None, Option("--no-auth", help="Ask for no bearer token. Loopback only.")] = None,

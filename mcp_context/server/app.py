@@ -31,35 +31,39 @@ _NOTICE = types.Prompt(
 )
 
 
-def chosen_tools(settings: Settings) -> list[Tool]:
-    tools = host_tools() if settings.tools != "model" else []
+def build_server(engine: Engine, settings: Settings) -> Server[Any]:
+    handlers = _Handlers(engine, _chosen_tools(settings))
+    besides_tools: dict[str, Any] = {
+        "on_list_resources": handlers.list_resources,
+        "on_list_resource_templates": handlers.list_templates,
+        "on_read_resource": handlers.read_resource,
+        "on_list_prompts": handlers.list_prompts,
+        "on_get_prompt": handlers.get_prompt,
+        "on_completion": handlers.complete,
+    }
+    server: Server[Any] = Server(
+        "mcp-context",
+        version=_version(),
+        instructions=None if settings.tools == "host" else prompts.INSTRUCTIONS,
+        get_tool_input_schema=lambda _: None,  # no argument travels in a header, so spare each call a `tools/list`
+        on_list_tools=handlers.list_tools,
+        # For a server with resources, coding agents add tools of their own to every request.
+        **({} if settings.repository else besides_tools),
+    )
+    server.add_request_handler("tools/call", types.CallToolRequestParams, handlers.call_tool)
+    server.middleware.clear()  # the SDK's default is an OpenTelemetry span for each message
+    return server
+
+
+def _chosen_tools(settings: Settings) -> list[Tool]:
+    tools = [] if settings.tools == "model" else [*host_tools()]
     if settings.tools != "host":
-        tools += model_tools()
+        tools += model_tools(bound=settings.repository)
     if settings.hooks:
         from mcp_context.server.hooks import hook_tools
 
         tools += hook_tools(settings)
     return tools
-
-
-def build_server(engine: Engine, tools: Sequence[Tool]) -> Server[Any]:
-    handlers = _Handlers(engine, tools)
-    server: Server[Any] = Server(
-        "mcp-context",
-        version=_version(),
-        instructions=prompts.INSTRUCTIONS if "read_history" in handlers.tools else None,
-        get_tool_input_schema=lambda _: None,  # no argument travels in a header, so spare each call a `tools/list`
-        on_list_tools=handlers.list_tools,
-        on_list_resources=handlers.list_resources,
-        on_list_resource_templates=handlers.list_templates,
-        on_read_resource=handlers.read_resource,
-        on_list_prompts=handlers.list_prompts,
-        on_get_prompt=handlers.get_prompt,
-        on_completion=handlers.complete,
-    )
-    server.add_request_handler("tools/call", types.CallToolRequestParams, handlers.call_tool)
-    server.middleware.clear()  # the SDK's default is an OpenTelemetry span for each message
-    return server
 
 
 class _Handlers:

@@ -4,6 +4,7 @@ The SDK's own transports for these cannot answer a request that is past a limit,
 the input ends.
 """
 
+import asyncio
 import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -47,8 +48,9 @@ class Connection:
 
     def finish(self) -> None:
         """Make `serve` return once the requests received so far have their answers."""
-        self._finishing = True
-        self._serving.deadline = min(self._serving.deadline, anyio.current_time() + GRACE_SECONDS)
+        if not self._finishing:
+            self._finishing = True
+            asyncio.get_running_loop().call_later(GRACE_SECONDS, self._serving.cancel)
         if not self._unanswered:
             self._to_server.close()
 

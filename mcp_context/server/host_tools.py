@@ -1,8 +1,9 @@
 """The tools that a host calls. Each hands its arguments to the engine's method of the same name."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
+from functools import cache
 from typing import Any
 
 from mcp import types
@@ -55,7 +56,8 @@ _EXAMPLE = {
 }
 
 
-def host_tools() -> list[Tool]:
+@cache
+def host_tools() -> Sequence[Tool]:
     return [
         _array_tool(
             "fold_history",

@@ -5,10 +5,11 @@ import asyncio
 from mcp import types
 
 from mcp_context import prompts
+from mcp_context.server.resources import standard_base64
 from mcp_context.server.tool import Call, Result, Tool, text_result
 
 
-def model_tools() -> list[Tool]:
+def model_tools(*, bound: bool) -> list[Tool]:
     runs = {"grep_history": _grep, "read_history": _read}
     return [
         Tool(
@@ -21,7 +22,7 @@ def model_tools() -> list[Tool]:
             ),
             runs[name],
         )
-        for name, description, schema in prompts.model_tools()
+        for name, description, schema in prompts.model_tools(bound=bound)
     ]
 
 
@@ -32,5 +33,7 @@ async def _grep(call: Call) -> Result:
 async def _read(call: Call) -> Result:
     page = await asyncio.to_thread(call.engine.read_history, **call.arguments)
     result = text_result(page.text)
-    result["content"] += [{"type": "image", "data": image.data, "mimeType": image.mime} for image in page.images]
+    for image in page.images:
+        if data := standard_base64(image):
+            result["content"].append({"type": "image", "data": data, "mimeType": image.mime})
     return result

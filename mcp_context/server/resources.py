@@ -1,12 +1,13 @@
 """The `history://` resources, and completion of their names. They show only what the engine has in reach."""
 
-import json
 import re
+from base64 import b64decode, b64encode
 from datetime import UTC, datetime
 from urllib.parse import quote, unquote
 
 from mcp import types
 
+from mcp_context import jsontext
 from mcp_context.engine import Engine
 from mcp_context.errors import InputError, NotFound
 from mcp_context.formats.parts import Part
@@ -73,6 +74,14 @@ def complete(engine: Engine, params: types.CompleteRequestParams) -> types.Compl
     return types.Completion(values=names[:LIST_PAGE], total=len(names), has_more=len(names) > LIST_PAGE)
 
 
+def standard_base64(part: Part) -> str | None:
+    """A part's inline media, if it has any that decodes. Google's SDK writes an alphabet that MCP clients refuse."""
+    try:
+        return b64encode(b64decode(f"{part.data or ''}==", altchars=b"-_")).decode()
+    except ValueError:
+        return None
+
+
 def _uri(conversation: str) -> str:
     return f"{CONVERSATIONS}/{quote(conversation, safe='')}"
 
@@ -90,15 +99,15 @@ def _conversations(engine: Engine) -> str:
         }
         for found in engine.conversations()
     ]
-    return json.dumps(rows, ensure_ascii=False)
+    return jsontext.line(rows)
 
 
 def _part(uri: str, part: Part) -> Contents:
     if part.kind == "text":
-        return _text(uri, "text/plain", part.text)
-    if part.data is not None:
-        return types.BlobResourceContents(uri=uri, mime_type=part.mime, blob=part.data)
-    return _text(uri, JSON, json.dumps(part.value, ensure_ascii=False))
+        return _text(uri, "text/plain", jsontext.well_formed(part.text))
+    if data := standard_base64(part):
+        return types.BlobResourceContents(uri=uri, mime_type=part.mime, blob=data)
+    return _text(uri, JSON, jsontext.line(part.value))
 
 
 def _text(uri: str, mime: str, text: str) -> Contents:

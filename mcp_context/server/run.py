@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 
 from mcp_context.errors import InputError
 from mcp_context.history.store import Store, open_store
-from mcp_context.server.app import build_server, chosen_tools
+from mcp_context.server.app import build_server
 from mcp_context.server.logs import log_to_stderr
 from mcp_context.server.stdio import serve_stdio
 from mcp_context.settings import Settings
@@ -29,21 +29,20 @@ def run(settings: Settings) -> None:
     """
     log_to_stderr()
     if settings.transport == "stdio":
-        with settings.engine() as engine, _indexing(engine.store, [settings.namespace]):
-            asyncio.run(_with_threads(serve_stdio(build_server(engine, chosen_tools(settings)))))
+        with settings.engine() as engine, indexing(engine.store, [engine.namespace]):
+            asyncio.run(_with_threads(serve_stdio(build_server(engine, settings))))
         return
-    if settings.hooks:
-        raise InputError("--hooks reads files that the caller names, so it is for stdio only.")
+    if settings.hooks or settings.repository:
+        raise InputError("--hooks and --repository act on this machine's files, so they are for stdio only.")
 
     from mcp_context.server import access, web
 
     with web.listen(settings.host, settings.port) as listener:
         tokens = access.tokens(settings, listener.getsockname()[0])
         namespaces = set(tokens.values())
-        with closing(open_store(settings.store)) as store, _indexing(store, namespaces):
-            tools = chosen_tools(settings)
+        with closing(open_store(settings.store)) as store, indexing(store, namespaces):
             servers = {
-                name: build_server(settings.engine(store, namespace=name, shared=True), tools) for name in namespaces
+                name: build_server(settings.engine(store, namespace=name, shared=True), settings) for name in namespaces
             }
             by_token = {token: servers[name] for token, name in tokens.items()}
             asyncio.run(_with_threads(web.serve_web(settings, listener, by_token, store)))
@@ -56,7 +55,7 @@ async def _with_threads(serving: Coroutine[None, None, None]) -> None:
 
 
 @contextmanager
-def _indexing(store: Store, namespaces: Iterable[str]) -> Iterator[None]:
+def indexing(store: Store, namespaces: Iterable[str]) -> Iterator[None]:
     stopped = threading.Event()
 
     def index() -> None:
@@ -65,6 +64,8 @@ def _indexing(store: Store, namespaces: Iterable[str]) -> Iterator[None]:
                 try:
                     store.index(namespace)
                 except Exception:
+                    if stopped.is_set():
+                        return
                     logger.exception("The search index was not updated. Searches stay complete, but slower.")
 
     thread = threading.Thread(target=index, name="index", daemon=True)
@@ -73,4 +74,4 @@ def _indexing(store: Store, namespaces: Iterable[str]) -> Iterator[None]:
         yield
     finally:
         stopped.set()
-        thread.join()
+        thread.join(timeout=2)  # a large backlog can wait for the next run

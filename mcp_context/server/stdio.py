@@ -53,7 +53,7 @@ async def serve_stdio(server: Server[Any]) -> None:
 def _lines(stream: BinaryIO) -> Iterator[wire.Gatherer]:
     line = wire.Gatherer()
     while chunk := stream.readline(_CHUNK_BYTES):
-        if line.size or not chunk.isspace():
+        if line.size or chunk not in (b"\n", b"\r\n"):
             line.add(chunk.removesuffix(b"\n"))
             if chunk.endswith(b"\n"):
                 yield line
