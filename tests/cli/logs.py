@@ -98,3 +98,13 @@ def codex_session(cwd="/no/such/folder", session="thread-1"):
         *codex_round("c2", "pytest", "1 passed\nafter-compaction-fact"),
         codex_message("assistant", "Fixed."),
     ]
+
+
+def one_round(output, tool="shell", prompt="Go."):
+    """In OpenAI's format."""
+    call = {"id": "c1", "type": "function", "function": {"name": tool, "arguments": '{"command": "make"}'}}
+    return [
+        {"role": "user", "content": prompt},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c1", "content": output},
+    ]

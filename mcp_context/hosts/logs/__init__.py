@@ -1,9 +1,4 @@
-"""Reads conversations from files: the hosts' own logs, and message arrays. A new host's log is one more module here.
-
-with open_rows(path) as rows:
-    for transcript in transcripts(rows):
-        for stretch in transcript.stretches: ...
-"""
+"""Reads conversations from files: the hosts' own logs, and message arrays. Another host's log is one more module."""
 
 from mcp_context.hosts.logs import arrays, claude_code, codex
 from mcp_context.hosts.logs.rows import STANDARD_INPUT, BadLine, Rows, open_rows

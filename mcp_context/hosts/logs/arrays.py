@@ -17,10 +17,10 @@ _EXPECTED = (
 def read(rows: Rows) -> list[Transcript]:
     """A file with several arrays is taken as the successive requests of one conversation."""
     transcript = Transcript("messages")
-    if not any(_is_message(value) or _array(value) is not None for _, value in rows.head):
+    if not any(_is_message(value) or array_in(value) is not None for _, value in rows.head):
         raise InputError(f"it holds {_describe(rows.head[0].value)}. {_EXPECTED}")
     for line, value in rows:
-        array = _array(value)
+        array = array_in(value)
         if array is None:
             if _is_message(value):
                 transcript.stretches[-1].messages.append(value)
@@ -35,6 +35,9 @@ def read(rows: Rows) -> list[Transcript]:
                 shared = transcript.stretches.pop().carried
             transcript.stretches.append(Stretch(array, carried=shared))
             transcript.model = text_in(value, "model") if isinstance(value, dict) else None
+    messages = [message for stretch in transcript.stretches for message in stretch.messages]
+    if messages and not any(map(_is_certain, messages)):
+        raise InputError(f"it holds {_describe(messages[0])}. {_EXPECTED}")
     return [transcript]
 
 
@@ -45,7 +48,7 @@ def body_key(value: Any) -> str | None:
     return next((key for key in BODY_KEYS if isinstance(value.get(key), list)), None)
 
 
-def _array(value: Any) -> Messages | None:
+def array_in(value: Any) -> Messages | None:
     if isinstance(value, list):
         return value
     key = body_key(value)
@@ -54,6 +57,11 @@ def _array(value: Any) -> Messages | None:
 
 def _is_message(value: Any) -> bool:
     return isinstance(value, dict) and not value.keys().isdisjoint(("role", "type", "parts"))
+
+
+def _is_certain(message: dict[str, Any]) -> bool:
+    """A `type` alone may be a Responses item, but much other JSON has one too."""
+    return any(key in message for key in ("role", "parts", "call_id"))
 
 
 def _describe(value: Any) -> str:

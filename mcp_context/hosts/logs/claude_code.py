@@ -4,10 +4,12 @@ Each content block has a record of its own. Records are taken in the file's orde
 their own calls and so are not on the `parentUuid` chain. The chain serves only to notice a rewind.
 """
 
+import json
+from pathlib import Path
 from typing import Any
 
 from mcp_context.hosts.logs.rows import Rows
-from mcp_context.hosts.logs.transcript import Stretch, Transcript, is_objects, text_in
+from mcp_context.hosts.logs.transcript import Stretch, Transcript, fault_in, text_in
 
 _BOOKKEEPING = ("summary", "file-history-snapshot")  # the records that name no session
 
@@ -31,6 +33,14 @@ def read(rows: Rows) -> list[Transcript]:
     return [thread.transcript for thread in threads.values()]
 
 
+def saved_outputs(log: Path, transcript: Transcript) -> list[Path]:
+    """The whole of each output that was too long for the model, of which the log has only a preview and the path."""
+    session = log.parent.parent if log.parent.name == "subagents" else log.parent / log.stem
+    files = [file for file in sorted(session.glob("tool-results/*")) if file.suffix in (".txt", ".json")]
+    logged = json.dumps([stretch.messages for stretch in transcript.stretches]) if files else ""
+    return [file for file in files if file.name in logged]
+
+
 class _Thread:
     def __init__(self) -> None:
         self.transcript = Transcript("Claude Code", "anthropic")
@@ -47,11 +57,11 @@ class _Thread:
         if record.get("subtype") == "compact_boundary":
             self._begin(Stretch())
         elif message is not None:
-            content = message.get("content")
-            if message.get("role") not in ("user", "assistant") or not (
-                isinstance(content, str) or is_objects(content)
-            ):
+            role, content = message.get("role"), message.get("content")
+            if role not in ("user", "assistant") or content is None:
                 return "a message without a role and content"
+            if fault := fault_in({"role": role, "content": content}, "anthropic"):
+                return fault
             self._describe(record, message)
             self._add(record, message)
         if uuid:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from mcp_context.hosts.logs.rows import Rows
-from mcp_context.hosts.logs.transcript import Stretch, Transcript, is_objects, text_in
+from mcp_context.hosts.logs.transcript import Stretch, Transcript, fault_in, text_in
 
 _KINDS = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
 
@@ -21,7 +21,10 @@ def read(rows: Rows) -> list[Transcript]:
         if not isinstance(payload, dict) or (kind == "response_item" and not text_in(payload, "type")):
             rows.reject(line, f"a {kind} record without its payload")
         elif kind == "response_item":
-            stretch.add(payload, record.get("timestamp"))
+            if fault := fault_in(payload, "responses"):
+                rows.reject(line, fault)
+            else:
+                stretch.add(payload, record.get("timestamp"))
         elif kind == "session_meta":  # a fork repeats its parent's further down
             transcript.name = transcript.name or text_in(payload, "id")
             transcript.folder = transcript.folder or text_in(payload, "cwd")
@@ -35,8 +38,10 @@ def read(rows: Rows) -> list[Transcript]:
 
 
 def _compacted(payload: dict[str, Any], timestamp: object) -> Stretch:
-    kept = payload.get("replacement_history")
-    if not (kept and is_objects(kept)):  # older versions record the summary alone
+    history = payload.get("replacement_history")
+    if isinstance(history, list):
+        kept = [item for item in history if isinstance(item, dict) and not fault_in(item, "responses")]
+    else:  # older versions record the summary alone
         summary = text_in(payload, "message")
         kept = [{"type": "message", "role": "user", "content": summary}] if summary else []
     stretch = Stretch(kept, carried=len(kept))

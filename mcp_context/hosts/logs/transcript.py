@@ -4,6 +4,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from mcp_context import jsontext
+from mcp_context.errors import InputError
+from mcp_context.formats import FORMATS, narrowed
+
 Messages = list[dict[str, Any]]
 
 
@@ -50,5 +54,14 @@ def text_in(holder: dict[str, Any], key: str) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
-def is_objects(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+def fault_in(message: dict[str, Any], format: str) -> str | None:
+    """Why the engine would refuse this message, and with it the whole log."""
+    try:
+        FORMATS[format].read(jsontext.copied(message))
+    except InputError as error:
+        return f"a message that cannot be read: {str(error).partition('. ')[0]}"
+    try:
+        narrowed(frozenset({format}), message, 0)
+    except InputError:
+        return f"a message that is not in the {format} format"
+    return None

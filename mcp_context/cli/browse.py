@@ -1,0 +1,142 @@
+"""`list`, `show`, `read` and `stats`. They load neither the engine nor the SDK, to start quickly."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from mcp_context.cli import grep, terminal
+from mcp_context.cli.options import AllOption, JsonOption, NamespaceOption, StoreOption
+from mcp_context.cli.scope import open_scope, say_conversations
+from mcp_context.cli.terminal import counted, note, one_line, say, say_json
+from mcp_context.errors import InputError
+from mcp_context.history import originals
+from mcp_context.history.records import Record, describe
+
+app = typer.Typer()
+
+_PREVIEW_LINES, _PREVIEW_CHARS = 4, 160
+_HOW_TO_FILL = "`mcp-context import` and `mcp-context install HOST` fill it."
+
+
+@app.command("list")
+def list_conversations(
+    everything: AllOption = False,
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+    namespace: NamespaceOption = None,
+) -> None:
+    """List the stored conversations, last used first."""
+    with open_scope(store, namespace, everything) as scope:
+        held = scope.conversations()
+    if as_json:
+        say_json([each.as_json() for each in held])
+    elif held:
+        say_conversations(held)
+    advice = scope.elsewhere or ("" if held else f" {_HOW_TO_FILL}")
+    note(f"{counted(len(held), 'conversation')} in {scope}.{advice}")
+
+
+@app.command()
+def show(
+    conversation: Annotated[str, Argument(help="A name from `list`.")],
+    full: Annotated[bool, Option("--full", help="Whole texts, not their first lines.")] = False,
+    everything: AllOption = False,
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+    namespace: NamespaceOption = None,
+) -> None:
+    """Show a conversation's originals in order, each with its ref."""
+    with open_scope(store, namespace, everything) as scope:
+        held = scope.named(conversation)
+        records = scope.store.records(held.conversation)
+        if as_json:
+            stored = list(records)
+            messages = list(originals.messages(record for record in stored if record.kind != "output"))
+            outputs = list(originals.messages(record for record in stored if record.kind == "output"))
+            say_json(held.as_json() | {"messages": messages, "outputs": outputs})
+            return
+        say_conversations([held])
+        for record in records:
+            if record.ref and (lines := _lines(record.text()) + _attachments(record)):
+                say(f"\n{record.ref}  {one_line(describe(record))}")
+                shown = lines if full else [_clipped(line) for line in lines[:_PREVIEW_LINES]]
+                say("\n".join(f"    {line}" for line in shown))
+                if len(shown) < len(lines):
+                    say(f"    … {counted(len(lines) - len(shown), 'more line')}")
+
+
+@app.command(
+    "grep",
+    help=grep.SUMMARY,
+    add_help_option=False,
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+)
+def forward_grep(context: typer.Context) -> None:
+    raise typer.Exit(grep.main(context.args))
+
+
+@app.command()
+def read(
+    ref: Annotated[str, Argument(help="From a placeholder, `show` or `grep`.")],
+    line: Annotated[int, Option(min=1, help="The first line.")] = 1,
+    lines: Annotated[int | None, Option(min=1, help="How many lines. By default, all.")] = None,
+    everything: AllOption = False,
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+    namespace: NamespaceOption = None,
+) -> None:
+    """Print one original: exactly into a file or a pipe, and with control codes spelled out on a terminal."""
+    with open_scope(store, namespace, everything) as scope:
+        held, seq = scope.holding(ref)
+        record = next(scope.store.records(held.conversation, seq, seq + 1))
+    whole = record.text()
+    total = max(len(_lines(whole)), 1)
+    if line > total:
+        raise InputError(f"--line {line} is out of range: this original has lines 1 to {total}.")
+    *wanted, rest = whole.split("\n", line - 1)[-1].split("\n", min(lines or 0, total))
+    text = "".join(f"{each}\n" for each in wanted) + (rest if len(wanted) != lines else "")
+    if as_json:
+        media = [{"mime": part.mime, "base64": part.data} for part in record.parts() if part.mime]
+        say_json(held.origin_of(record) | {"line": line, "total_lines": total, "text": text, "media": media})
+        return
+    note("\n".join([held.heading_of(record), *(f"{each} --json gives its data." for each in _attachments(record))]))
+    terminal.say_exactly(text)
+
+
+@app.command()
+def stats(
+    everything: AllOption = False,
+    as_json: JsonOption = False,
+    store: StoreOption = None,
+    namespace: NamespaceOption = None,
+) -> None:
+    """Say where the store is, what it holds, and how much disk it takes."""
+    with open_scope(store, namespace, everything) as scope:
+        held = {space: scope.store.conversations(space) for space in scope.namespaces}
+        disk = scope.store.database.disk_bytes() if scope.exists else 0
+    totals = {
+        space: {"conversations": len(all), "rounds": sum(c.rounds for c in all), "bytes": sum(c.size for c in all)}
+        for space, all in held.items()
+    }
+    if as_json:
+        say_json({"store": scope.location, "disk_bytes": disk, "this_repository": scope.here, "namespaces": totals})
+        return
+    rows = [
+        (scope.label(space), f"{row['conversations']:,}", f"{row['rounds']:,}", terminal.size(row["bytes"]))
+        for space, row in totals.items()
+    ]
+    terminal.say_table(("Namespace", "Conversations", "Rounds", "Originals"), rows, "<>>>")
+    say(f"\nThe store is {one_line(scope.location)}, and takes {terminal.size(disk)} in all.{scope.elsewhere}")
+
+
+def _lines(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
+
+
+def _clipped(line: str) -> str:
+    return line if len(line) <= _PREVIEW_CHARS else f"{line[:_PREVIEW_CHARS]}…"
+
+
+def _attachments(record: Record) -> list[str]:
+    return [f"[{one_line(part.mime, 40)}]" for part in record.parts() if part.mime]

@@ -1,0 +1,39 @@
+"""The files that commands read and write."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from mcp_context.cli.terminal import counted, note, one_line
+from mcp_context.errors import InputError
+from mcp_context.hosts.logs import STANDARD_INPUT, BadLine
+
+SHOWN = 5
+"""Of a list of complaints."""
+
+
+def expect_input(path: Path) -> None:
+    if path == STANDARD_INPUT and sys.stdin.isatty():
+        raise InputError("Name a file, or pipe one in.")
+
+
+def note_bad_lines(path: Path, bad: list[BadLine]) -> None:
+    if bad:
+        note(f"{one_line(str(path))}: skipped {counted(len(bad), 'bad line')}")
+        note("\n".join([f"  {line}" for line in sorted(bad)[:SHOWN]] + ["  …"] * (len(bad) > SHOWN)))
+
+
+@contextmanager
+def private_file(path: Path, *, spare: Path) -> Iterator[IO[str]]:
+    """A file to write that only its owner can read, since tools print secrets. It must not be `spare`."""
+    try:
+        if path.exists() and spare.exists() and path.samefile(spare):
+            raise InputError(f"{path} is what this command reads. Name another file to write.")
+        with open(path, "w", encoding="utf-8", newline="", opener=partial(os.open, mode=0o600)) as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.") from None

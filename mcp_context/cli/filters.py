@@ -1,0 +1,151 @@
+"""`fold`, `prune` and `truncate`: a file or standard input in, the same shape out, and the originals in the store."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+from mcp_context.cli import terminal
+from mcp_context.cli.files import expect_input, note_bad_lines
+from mcp_context.cli.options import FormatOption, MirrorOption, StoreOption
+from mcp_context.errors import InputError
+from mcp_context.hosts.logs import STANDARD_INPUT, arrays, open_rows, transcripts
+
+if TYPE_CHECKING:
+    from mcp_context.engine import Engine
+    from mcp_context.replies import Reply
+
+app = typer.Typer()
+
+FileArgument = Annotated[Path, Argument(help="By default, standard input.", show_default=False)]
+ConversationOption = Annotated[
+    str | None, Option(metavar="NAME", help="Name it to keep the same placeholders from one run to the next.")
+]
+NamespaceOption = Annotated[
+    str | None, Option(envvar="MCP_CONTEXT_NAMESPACE", metavar="NAME", help="By default, `default`, as for `serve`.")
+]
+ModelOption = Annotated[str | None, Option(metavar="NAME", help="By default, the one that the file names.")]
+KeepToolOption = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Leave this tool's results whole. Repeatable.")
+]
+ReplyOption = Annotated[bool, Option("--json", help="The whole reply, as the MCP tool gives it.")]
+
+
+@app.command()
+def fold(
+    file: FileArgument = STANDARD_INPUT,
+    keep_rounds: Annotated[
+        int | None,
+        Option(min=0, envvar="MCP_CONTEXT_KEEP_ROUNDS", help="Recent rounds that stay whole. By default, 7."),
+    ] = None,
+    timing: Annotated[Literal["auto", "now"], Option(help="`auto` waits until a fold lowers the bill.")] = "auto",
+    style: Annotated[Literal["results", "rounds"], Option(help="`rounds` replaces the calls too.")] = "results",
+    keep_tool: KeepToolOption = None,
+    model: ModelOption = None,
+    format: FormatOption = None,
+    conversation: ConversationOption = None,
+    as_json: ReplyOption = False,
+    store: StoreOption = None,
+    namespace: NamespaceOption = None,
+    mirror: MirrorOption = None,
+) -> None:
+    """Replace the results of old rounds with placeholders."""
+    array = _Array(file, model=model, format=format, conversation=conversation, keep_tools=keep_tool)
+    with _engine(store, namespace, mirror) as engine:
+        reply = engine.fold_history(
+            array.messages, keep_rounds=keep_rounds, timing=timing, style=style, **array.options
+        )
+    array.answer(reply, engine.namespace, as_json)
+
+
+@app.command()
+def prune(
+    target_tokens: Annotated[int, Option(min=0, help="Stop once the array is this small.")],
+    file: FileArgument = STANDARD_INPUT,
+    keep_recent: Annotated[int, Option(min=0, help="Latest tool messages to spare.")] = 2,
+    min_chars: Annotated[int, Option(min=0, help="Spare results shorter than this.")] = 2000,
+    keep_tool: KeepToolOption = None,
+    model: ModelOption = None,
+    format: FormatOption = None,
+    conversation: ConversationOption = None,
+    as_json: ReplyOption = False,
+    store: StoreOption = None,
+    namespace: NamespaceOption = None,
+    mirror: MirrorOption = None,
+) -> None:
+    """Replace results with placeholders, oldest first, down to a target. Exits with 1 when it is out of reach."""
+    array = _Array(file, model=model, format=format, conversation=conversation, keep_tools=keep_tool)
+    with _engine(store, namespace, mirror) as engine:
+        reply = engine.prune_results(
+            array.messages, target_tokens=target_tokens, keep_recent=keep_recent, min_chars=min_chars, **array.options
+        )
+    array.answer(reply, engine.namespace, as_json)
+    raise typer.Exit(0 if reply.target_met else 1)
+
+
+@app.command()
+def truncate(
+    file: FileArgument = STANDARD_INPUT,
+    max_bytes: Annotated[int, Option(min=256, help="Longest output, in UTF-8 bytes with its gap markers.")] = 20_000,
+    tool: Annotated[str | None, Option(metavar="NAME", help="What gave this text, for `grep --tool`.")] = None,
+    conversation: Annotated[str | None, Option(metavar="NAME", help="Where to store the original.")] = None,
+    as_json: ReplyOption = False,
+    store: StoreOption = None,
+    namespace: NamespaceOption = None,
+    mirror: MirrorOption = None,
+) -> None:
+    """Cut a text to its head, its tail and its error lines."""
+    expect_input(file)
+    try:
+        data = sys.stdin.buffer.read() if file == STANDARD_INPUT else file.read_bytes()
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}") from None
+    with _engine(store, namespace, mirror) as engine:
+        text = data.decode(errors="backslashreplace")  # a command's stray bytes stay legible, as `\xe9`
+        reply = engine.truncate_output(text, max_bytes=max_bytes, tool=tool, conversation=conversation)
+    if as_json:
+        terminal.say_json(vars(reply))
+    else:
+        terminal.say_exactly(reply.text)
+    if reply.truncated:
+        terminal.note(f"The original is ref={reply.ref}, in namespace {engine.namespace}.")
+
+
+class _Array:
+    """A file's messages, and the way back into its shape. A log gives its latest array."""
+
+    def __init__(self, file: Path, *, model: str | None, format: str | None, **options: Any) -> None:
+        expect_input(file)
+        with open_rows(file) as rows:
+            found = transcripts(rows)
+            is_log = bool(found) and found[0].source != "messages"
+            values = [value for _, value in rows.head]
+            if rows.bad and not is_log:  # going on would drop a message from the request
+                raise InputError(f"{min(rows.bad)}.")
+            if not is_log and len(values) > 1 and any(arrays.array_in(value) is not None for value in values):
+                raise InputError("it holds several requests. Pass one at a time.")
+        note_bad_lines(file, rows.bad)
+        self._shape = [] if is_log else values[0]
+        self.messages = found[0].stretches[-1].messages if found else []
+        named = {"model": found[0].model, "format": found[0].format} if found else {}
+        self.options: dict[str, Any] = named | options | {k: v for k, v in (("model", model), ("format", format)) if v}
+
+    def answer(self, reply: "Reply", namespace: str, as_json: bool) -> None:
+        if as_json:
+            terminal.say_json(vars(reply))
+        elif isinstance(self._shape, list):
+            terminal.say_json(reply.messages)
+        elif key := arrays.body_key(self._shape):
+            terminal.say_json(self._shape | {key: reply.messages})
+        else:
+            for message in reply.messages:
+                terminal.say_json(message)
+        terminal.note(f"{reply.note}\nThe originals are in conversation {reply.conversation}, namespace {namespace}.")
+
+
+def _engine(store: str | None, namespace: str | None, mirror: Path | None) -> "Engine":
+    from mcp_context.settings import Settings
+
+    return Settings.load(store=store, namespace=namespace, mirror=mirror).engine()

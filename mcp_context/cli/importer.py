@@ -1,0 +1,157 @@
+"""Putting files into the store: under which name, into which namespace, and what could not be used."""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Iterator
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+from mcp_context.arguments import FormatName
+from mcp_context.cli.files import expect_input
+from mcp_context.cli.scope import DEFAULT
+from mcp_context.engine import Engine
+from mcp_context.errors import InputError
+from mcp_context.history import originals
+from mcp_context.history.store import Store
+from mcp_context.history.transfer import import_lines, is_export_line
+from mcp_context.hosts.logs import STANDARD_INPUT, BadLine, Rows, Transcript, claude_code, open_rows, transcripts
+from mcp_context.hosts.privacy import masked
+from mcp_context.hosts.repository import namespace_of
+from mcp_context.hosts.setup.receipts import rules_for
+from mcp_context.sessions.pool import SessionPool
+from mcp_context.shrink.pointers import Pointer
+
+
+class Imported(NamedTuple):
+    file: str
+    source: str
+    namespace: str
+    conversation: str
+    new: int
+    """Originals: messages, results and saved outputs."""
+    withheld: int = 0
+    """Messages in which a private call or result was blanked."""
+
+
+class Importer:
+    """One file that cannot be used stops no other. `namespace`, `name` and `format` overrule the files."""
+
+    def __init__(
+        self, store: Store, namespace: str | None, name: str | None, format: str | None, mirror: Path | None
+    ) -> None:
+        self.imported: list[Imported] = []
+        self.bad_lines: dict[Path, list[BadLine]] = {}
+        self.skipped: list[str] = []
+        self.errors: list[str] = []
+        self.homeless = 0
+        """Logs whose folder is not on this machine."""
+        self._store = store
+        self._namespace = namespace
+        self._name = name
+        self._format = format
+        self._mirror = mirror
+
+    def add(self, path: Path, *, optional: bool) -> None:
+        """An `optional` file was found in a folder, so it may well be something else."""
+        expect_input(path)
+        try:
+            with open_rows(path) as rows:
+                if any(is_export_line(value) for _, value in rows.head):
+                    found = []
+                    self._add_export(path, rows)
+                elif not (found := transcripts(rows)):
+                    raise InputError(f"{min(rows.bad)}." if rows.bad else "it holds no messages.")
+        except InputError as error:
+            (self.skipped if optional else self.errors).append(str(error))
+            return
+        if rows.bad:
+            self.bad_lines[path] = sorted(rows.bad)
+        for transcript in found:
+            try:
+                self._add_transcript(path, transcript)
+            except (InputError, OSError) as error:
+                self.errors.append(f"{path}: {error}")
+
+    def _add_export(self, path: Path, rows: Rows) -> None:
+        def lines() -> Iterator[dict[str, Any]]:
+            for number, line in rows.objects():
+                if is_export_line(line):
+                    yield line | ({"conversation": self._name} if self._name else {})
+                else:
+                    rows.reject(number, "not a line of an export")
+
+        for (exported_from, name), group in groupby(lines(), lambda x: (x.pop("namespace", None), x["conversation"])):
+            namespace = self._namespace or str(exported_from or DEFAULT)
+            try:
+                exported = list(group)
+                with self._store.database.writing():
+                    if new := import_lines(self._store, namespace, exported):
+                        _check_resumable(self._store, namespace, str(name))
+            except InputError as error:
+                self.errors.append(f"{path}: {error}")
+            else:
+                self.imported.append(Imported(str(path), "export", namespace, str(name), new))
+
+    def _add_transcript(self, path: Path, transcript: Transcript) -> None:
+        # Unlike `Path.is_dir`, this takes whatever a log may say.
+        home = Path(transcript.folder) if transcript.folder and os.path.isdir(transcript.folder) else None  # noqa: PTH112
+        namespace = self._namespace or (namespace_of(home) if home else DEFAULT)
+        name = self._name or transcript.name or self._name_for(path, namespace, transcript)
+        format = cast(FormatName | None, transcript.format or self._format)
+        withheld = _withhold(transcript, home or Path.cwd()) if transcript.source != "messages" else 0
+        before = self._store.conversation(namespace, name)
+        at = now = time.time()
+        # History keeps the log's own dates, so that its age and its last use are true.
+        with Engine(self._store, namespace=namespace, mirror=self._mirror, clock=lambda: at) as engine:
+            for stretch in transcript.stretches:
+                at = min(max(stretch.ended or now, 0), now)
+                engine.archive_messages(stretch.messages, conversation=name, format=format)
+            if transcript.source == "Claude Code":
+                _add_outputs(engine, name, claude_code.saved_outputs(path, transcript))
+        added = self._store.records(self._store.existing(namespace, name), before.length if before else 0)
+        new = sum(record.ref is not None for record in added)
+        self.imported.append(Imported(str(path), transcript.source, namespace, name, new, withheld))
+        self.homeless += bool(transcript.folder and not home and not self._namespace)
+
+    def _name_for(self, path: Path, namespace: str, transcript: Transcript) -> str:
+        """The file's name, with a suffix if another conversation has that: each run's may be `trajectory.json`."""
+        name = "stdin" if path == STANDARD_INPUT else Path(path.name.removesuffix(".gz").removesuffix(".zst")).stem
+        messages = transcript.stretches[0].messages
+        prompt = next((index for index, message in enumerate(messages) if message.get("role") == "user"), 0)
+        opening = messages[: prompt + 1]
+        suffixed = f"{name}-{hashlib.sha256(json.dumps(opening, sort_keys=True).encode()).hexdigest()[:8]}"
+        if self._store.conversation(namespace, suffixed):
+            return suffixed
+        taken = self._store.conversation(namespace, name)
+        if taken and list(islice(originals.messages(self._store.records(taken)), len(opening))) != opening:
+            return suffixed
+        return name
+
+
+def _check_resumable(store: Store, namespace: str, name: str) -> None:
+    """Lines that are each sound may not fit together, and a host could then never go on with the conversation."""
+    try:
+        SessionPool(store, namespace, lambda _: Pointer()).inspect(name, lambda _: None)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise InputError(f"The export of conversation {name[:80]!r} is damaged. Export it again.") from None
+
+
+def _withhold(transcript: Transcript, folder: Path) -> int:
+    """Blank what the host's hooks would not have stored either, and say how many messages had some."""
+    rules, count = rules_for(folder), 0
+    for stretch in transcript.stretches:
+        whole, stretch.messages = stretch.messages, masked(stretch.messages, rules, transcript.format)
+        count += sum(old != new for old, new in zip(whole, stretch.messages, strict=True))
+    return count
+
+
+def _add_outputs(engine: Engine, name: str, files: list[Path]) -> None:
+    records = engine.store.records(engine.store.existing(engine.namespace, name)) if files else ()
+    known = {record.body for record in records if record.kind == "output"}
+    for file in files:
+        if (text := file.read_bytes().decode(errors="backslashreplace")) not in known:
+            engine.archive_output(text, conversation=name, tool="saved output", call=file.name)
+            known.add(text)

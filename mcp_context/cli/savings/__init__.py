@@ -1,0 +1,1 @@
+"""What `replay` found, as a table and as a page."""

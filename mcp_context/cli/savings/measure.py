@@ -1,0 +1,74 @@
+"""One conversation, sent three ways."""
+
+from typing import Any, NamedTuple
+
+from mcp_context.cli import terminal
+from mcp_context.cli.savings.report import Changes, Report, Way
+from mcp_context.engine import Engine
+from mcp_context.errors import InputError
+from mcp_context.formats import FORMATS, detect
+from mcp_context.formats.base import Message
+from mcp_context.hosts.logs import Transcript
+from mcp_context.replay.meter import Prices
+from mcp_context.replay.simulate import Recording
+
+# A host names its model, but a saved array often does not, and signed thinking of no known model blocks most folds.
+ASSUMED_CLAUDE = "claude-opus-4-6"
+
+
+class Setup(NamedTuple):
+    tool: str
+    keep_rounds: int
+    model: str | None
+    context_window: int
+    prices: Prices
+    format: str | None
+
+
+def measure(transcript: Transcript, name: str, setup: Setup) -> Report:
+    if setup.format not in (None, *FORMATS):
+        raise InputError(f"--format {setup.format!r} is unknown. Use one of {', '.join(FORMATS)}.")
+    format = detect(transcript.stretches[0].messages, transcript.format or setup.format).name
+    recording = Recording(format, [(each.messages, each.carried) for each in transcript.stretches], setup.prices)
+    if not len(recording):
+        raise InputError(f"{name} holds no answer from a model, so there is no request to replay.")
+    named = setup.model or transcript.model
+    model = named or (ASSUMED_CLAUDE if format in ("anthropic", "ai-sdk") else None)
+    options: dict[str, Any] = {"conversation": "replay", "format": format, "model": model}
+    options["cache"] = setup.prices._asdict()
+    changes = Changes()
+    with (
+        Engine(":memory:", keep_rounds=setup.keep_rounds) as engine,
+        terminal.progress("Replaying", len(recording)) as advance,
+    ):
+
+        def shrink(messages: list[Message]) -> list[Message]:
+            advance(1)
+            if setup.tool == "fold_history":
+                return engine.fold_history(messages, **options).messages
+            return engine.fit_context(messages, context_window=setup.context_window, **options).messages
+
+        shrunk = recording.replay(shrink, changes.watch)
+
+    whole, sliding = recording.whole(), recording.sliding(setup.keep_rounds)
+    ours = Way("ours", f"mcp-context ({setup.tool})", shrunk, whole)
+    notes = [
+        f"The bill is in tokens of plain input, with the cache always warm: {setup.prices.read:g}× to read it and "
+        f"{setup.prices.write:g}× to write it. It covers the messages, not output or tool definitions.",
+        "A recall is a request whose next call used a name or a line that was out of sight. "
+        f"With one reading back charged for each, mcp-context's bill is {ours.score.with_recalls:.0%}.",
+        "No model ran on the shrunk requests, and one might have acted differently.",
+    ]
+    if model != named:
+        notes.append(f"The file names no model, so {model} is assumed. Pass --model for another.")
+    if transcript.source != "messages":
+        notes.append(f"This is the saving when every request is shrunk. {transcript.source}'s hooks allow less.")
+    return Report(
+        source=f"{name}: {terminal.counted(len(recording), 'request')}, {named or format}",
+        whole=Way("whole", "Doing nothing", whole, whole),
+        sliding=Way("sliding", f"Sliding window of {terminal.counted(setup.keep_rounds, 'round')}", sliding, whole),
+        ours=ours,
+        steps=changes.steps,
+        restarts=changes.restarts,
+        notes=notes,
+    )

@@ -1,0 +1,118 @@
+"""The figures and words that the table and the page share."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mcp_context.cli.terminal import counted
+from mcp_context.replay.blocks import Block
+from mcp_context.replay.meter import Meter, bill, peak, score
+from mcp_context.replay.simulate import Request
+
+HEAD = ("", "Tokens sent", "Share", "Bill", "Share", "Largest request", "Cache edits", "Recalls", "Names lost")
+
+
+class Way:
+    """One way of sending the conversation."""
+
+    def __init__(self, key: str, label: str, meter: Meter, whole: Meter) -> None:
+        self.key = key
+        self.label = label
+        self.tokens = [reading.tokens for reading in meter.readings]
+        self.bill = round(bill(meter.readings))
+        self.peak = peak(meter.readings)
+        self.edits = sum(reading.edited for reading in meter.readings)
+        self.recalls = sum(reading.recalled for reading in meter.readings)
+        self.score = score([(meter, whole)])
+
+    def row(self) -> list[str]:
+        costs = f"{sum(self.tokens):,}", f"{self.score.sent:.0%}", f"{self.bill:,}", f"{self.score.bill:.0%}"
+        rest = f"{self.peak:,}", f"{self.edits:,}", f"{self.recalls:,}", f"{self.score.names_lost:.0%}"
+        return [self.label, *costs, *rest]
+
+    def as_json(self) -> dict[str, object]:
+        shares = {name: round(value, 4) for name, value in vars(self.score).items()}
+        return shares | {"tokens": sum(self.tokens), "bill_tokens": self.bill, "tokens_per_request": self.tokens}
+
+
+class Change(NamedTuple):
+    original: Block
+    shown: Block
+    on_arrival: bool
+
+
+@dataclass
+class Step:
+    """A request in which the model saw some results differently for the first time."""
+
+    request: int
+    changes: list[Change]
+    tokens_out: int
+
+    @property
+    def folded(self) -> int:
+        return sum(not change.on_arrival for change in self.changes)
+
+    @property
+    def summary(self) -> str:
+        counts = (self.folded, "folded"), (len(self.changes) - self.folded, "cut on arrival")
+        done = ", ".join(f"{counted(number, 'result')} {verb}" for number, verb in counts if number)
+        return f"Request {self.request}: {done}, {counted(self.tokens_out, 'token')} out"
+
+
+@dataclass
+class Changes:
+    """Watches a replay, and notes each request in which a result changed."""
+
+    steps: list[Step] = field(default_factory=list)
+    restarts: list[int] = field(default_factory=list)
+    """The first request after each of the host's own compactions or rewinds."""
+    _requests: int = 0
+    _stretch: int | None = None
+    _last: list[tuple[Block, Block]] = field(default_factory=list)
+
+    def watch(self, request: Request, sent: list[Block]) -> None:
+        self._requests += 1
+        if self._stretch not in (None, request.stretch):
+            self.restarts.append(self._requests)
+        pairs = list(zip(_results(request.blocks), _results(sent), strict=True))
+        step = Step(self._requests, [], 0)
+        for at, (original, shown) in enumerate(pairs):
+            seen = at < len(self._last) and self._last[at][0] == original
+            before = self._last[at][1] if seen else original
+            if shown not in (before, original):
+                step.changes.append(Change(original, shown, on_arrival=not seen))
+                step.tokens_out += before.tokens - shown.tokens
+        if step.changes:
+            self.steps.append(step)
+        self._stretch, self._last = request.stretch, pairs
+
+
+@dataclass
+class Report:
+    source: str
+    whole: Way
+    sliding: Way
+    ours: Way
+    steps: list[Step]
+    restarts: list[int]
+    notes: list[str]
+
+    @property
+    def ways(self) -> tuple[Way, ...]:
+        return self.whole, self.sliding, self.ours
+
+    @property
+    def requests(self) -> int:
+        return len(self.whole.tokens)
+
+    @property
+    def headline(self) -> str:
+        if not self.steps:
+            return "mcp-context would change nothing here: no result is large or old enough for that to pay."
+        billed, sent = 1 - self.ours.score.bill, 1 - self.ours.score.sent
+        verb = "lower" if billed >= 0 else "raise"
+        return f"mcp-context would {verb} the input bill by {abs(billed):.0%}, and send {sent:.0%} fewer tokens."
+
+
+def _results(blocks: list[Block]) -> list[Block]:
+    return [block for block in blocks if block.kind == "result"]

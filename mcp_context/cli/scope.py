@@ -1,0 +1,115 @@
+"""Which part of the store a command works on.
+
+Installed hosts give each repository a namespace, and a plain server uses `default`. So someone who names no
+namespace gets those two, and is told so.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from mcp_context.cli import terminal
+from mcp_context.errors import InputError, NotFound
+from mcp_context.history.records import REF, Record, describe
+from mcp_context.history.store import Conversation, default_location, open_store
+from mcp_context.hosts.repository import namespace_of
+
+DEFAULT = "default"
+
+
+class Held(NamedTuple):
+    """A conversation and its namespace."""
+
+    namespace: str
+    conversation: Conversation
+
+    def as_json(self) -> dict[str, object]:
+        found = self.conversation
+        times = {"created": found.created, "used": found.used}
+        return {
+            "namespace": self.namespace,
+            "conversation": found.name,
+            "rounds": found.rounds,
+            "bytes": found.size,
+        } | times
+
+    def origin_of(self, record: Record) -> dict[str, object]:
+        place = {"namespace": self.namespace, "conversation": self.conversation.name, "ref": record.ref}
+        return place | {"time": record.at, "tool": record.meta.get("tool"), "source": describe(record)}
+
+    def heading_of(self, record: Record) -> str:
+        place = f"{terminal.date(record.at)}, conversation {self.conversation.name}, namespace {self.namespace}"
+        return terminal.one_line(f"{record.ref}  {describe(record)}  ({place})")
+
+
+class Scope:
+    def __init__(self, location: str, namespace: str | None, everything: bool) -> None:
+        is_url = "://" in location
+        self.location = "a PostgreSQL database" if is_url else location  # a URL may hold a password
+        self.exists = is_url or os.path.exists(os.path.expanduser(location))  # noqa: PTH110, PTH111 (these never raise)
+        # Looking at a store that does not exist yet does not make one.
+        self.store = store = open_store(location if self.exists else ":memory:")
+        self.here = namespace_of(Path.cwd())
+        self._stored = store.namespaces()
+        self.namespaces = self._stored if everything else [namespace] if namespace else [self.here, DEFAULT]
+
+    def conversations(self) -> list[Held]:
+        """Last used first."""
+        held = [Held(space, each) for space in self.namespaces for each in self.store.conversations(space)]
+        return sorted(held, key=lambda each: -each.conversation.used)
+
+    def named(self, name: str) -> Held:
+        held = [Held(space, found) for space in self.namespaces if (found := self.store.conversation(space, name))]
+        if not held:
+            raise NotFound(f"No conversation {name!r} in {self}. `mcp-context list` shows the names.{self.elsewhere}")
+        if len(held) > 1:
+            spaces = " and ".join(repr(each.namespace) for each in held)
+            raise InputError(f"The namespaces {spaces} each have a conversation {name!r}. Pass --namespace.")
+        return held[0]
+
+    def holding(self, ref: str) -> tuple[Held, int]:
+        """A ref's conversation and its place there. `ref=` may be copied with it."""
+        ref = ref.removeprefix("ref=")
+        for space in self.namespaces if REF.fullmatch(ref) else ():
+            try:
+                conversation, seq = self.store.locate(space, ref)
+            except NotFound:
+                if self.store.deleted_from(space, ref) is not None:
+                    raise
+            else:
+                return Held(space, conversation), seq
+        raise NotFound(f"No ref {ref[:40]!r} in {self}. Copy it from a placeholder, `show` or `grep`.{self.elsewhere}")
+
+    @property
+    def elsewhere(self) -> str:
+        """A sentence to add, when the store holds more than is in scope."""
+        others = len(set(self._stored).difference(self.namespaces))
+        return f" The store has {terminal.counted(others, 'other namespace')}: add --all." if others else ""
+
+    def label(self, namespace: str) -> str:
+        return terminal.one_line(namespace) + " (this repository)" * (namespace == self.here)
+
+    def __str__(self) -> str:
+        names = [self.label(space) for space in self.namespaces]
+        if len(names) == 1:
+            return f"namespace {names[0]}"
+        return f"namespaces {' and '.join(names)}" if len(names) == 2 else f"all {len(names)} namespaces"
+
+
+@contextmanager
+def open_scope(location: str | None, namespace: str | None, everything: bool) -> Iterator[Scope]:
+    scope = Scope(location or default_location(), namespace, everything)
+    if not scope.exists:
+        terminal.note(f"There is no store at {scope.location} yet.")
+    with closing(scope.store):
+        yield scope
+
+
+def say_conversations(held: list[Held]) -> None:
+    rows = [
+        (each.name, terminal.date(each.used), f"{each.rounds:,}", terminal.size(each.size), namespace)
+        for namespace, each in held
+    ]
+    terminal.say_table(("Conversation", "Last used", "Rounds", "Size", "Namespace"), rows, "<<>><")

@@ -1,0 +1,72 @@
+"""Damaged files get an answer or a clear error, never a crash. FUZZ_SEEDS sets how many are tried of each kind."""
+
+import json
+import os
+import random
+
+import pytest
+
+from tests.cli.example import session
+from tests.cli.logs import claude_session, codex_record, codex_session, one_round
+
+SEEDS = int(os.environ.get("FUZZ_SEEDS", "12"))
+ODD = [
+    *(None, True, 0, -1, 2**70, 1e308, float("nan"), "", "\0", "\ud83d", "x" * 5000, "~nobody/x", "/", "../.."),
+    *("user", "assistant", "tool_result", "tool_use", "compacted", "message", "step", "0001-01-01T00:00:00"),
+    *([], [None], [[]], [{}], {}, {"type": []}, [{"type": "tool_result"}], json.loads("[" * 150 + "]" * 150)),
+]
+
+
+def places(value):
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+def damaged(records, chance):
+    records = json.loads(json.dumps(records))
+    for _ in range(chance.randint(1, 3)):
+        holder, key = chance.choice(list(places(records)))
+        other, other_key = chance.choice(list(places(records)))
+        move = chance.random()
+        if move < 0.2:
+            del holder[key]
+        else:
+            holder[key] = json.loads(json.dumps(other[other_key] if move < 0.4 else chance.choice(ODD)))
+    text = json.dumps(records, indent=1) if chance.random() < 0.2 else "\n".join(map(json.dumps, records))
+    data = bytearray(text.encode(chance.choice(["utf-8"] * 4 + ["utf-8-sig", "utf-16"])))
+    if chance.random() < 0.3:
+        at = chance.randrange(len(data))
+        data[at : at + chance.choice([0, 1, 40, len(data)])] = chance.randbytes(chance.randint(0, 3))
+    return bytes(data)
+
+
+@pytest.mark.parametrize("kind", ["claude", "codex", "array", "body", "export"])
+def test_a_damaged_file_is_used_or_refused_and_what_was_stored_can_be_read(run, home, save, kind):
+    run("fold", save("talk.json", session(2)), "--conversation", "talk", "--keep-rounds", 1, "--timing", "now")
+    records = {
+        "claude": claude_session(home),
+        "codex": [*codex_session(home), codex_record("event_msg", type="thread_rolled_back", num_turns=1)],
+        "array": one_round("out") * 2,
+        "body": [{"model": "gpt-5.5", "messages": one_round("out") * 2}],
+        "export": run("export").json_lines,
+    }[kind]
+    path, statuses = home / "damaged.jsonl", set()
+    for seed in range(SEEDS):
+        path.write_bytes(damaged(records, random.Random(f"{kind} {seed}")))
+        store = ("--store", home / f"{seed}.db")
+        try:
+            for command in (["import", path, *store], ["fold", path, "--store", ":memory:"], ["replay", path]):
+                ran = run(*command)
+                assert ran.status == 0 or (ran.status == 2 and "mcp-context: " in ran.err)
+                statuses.add(ran.status)
+            assert run("list", "--all", *store).status == 0 and run("grep", ".", "--all", *store).status in (0, 1)
+            for each in run("list", "--all", "--json", *store).json:
+                where = (*store, "--namespace", each["namespace"])
+                assert run("show", *where, "--json", "--", each["conversation"]).status == 0
+                if kind == "export":  # the conversation may go on
+                    run("fold", "talk.json", *where, "--conversation", each["conversation"])
+        except Exception as error:
+            error.add_note(f"seed {seed}")
+            raise
+    assert 0 in statuses
