@@ -24,8 +24,6 @@ class Settings(BaseSettings):
     """A SQLite path, `:memory:` or a `postgresql://` URL. By default, a file in the user's data folder."""
     namespace: str = Field(default="default", min_length=1, max_length=limits.NAME_CHARS)
     search_all: bool = False
-    repository: bool = False
-    """Use the namespace of the repository that holds the working directory, and search all of it."""
     keep_rounds: int = Field(default=7, ge=0)
     summary_attempts: int = Field(default=3, ge=1)
     hint: str | None = None
@@ -35,8 +33,6 @@ class Settings(BaseSettings):
     tools: ToolSet = "all"
     hooks: bool = False
     """Add the tool that the hooks of coding agents call."""
-    repository: bool = False
-    """In place of `namespace` and `search_all`: the repository that holds the working directory, searched whole."""
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)
     token: SecretStr | None = None
@@ -48,12 +44,6 @@ class Settings(BaseSettings):
     """Names by which clients reach the server, with commas between them, besides loopback and `host`."""
     allowed_origins: str = ""
     """Web origins that may call the server, with commas between them, besides loopback."""
-
-    def model_post_init(self, _: Any) -> None:
-        if self.repository:
-            from mcp_context.hosts.repository import namespace_of
-
-            self.namespace, self.search_all = namespace_of(Path.cwd()), True
 
     @classmethod
     def load(cls, **given: Any) -> Self:
@@ -73,14 +63,10 @@ class Settings(BaseSettings):
         """An engine with these settings. It opens, and later closes, a store of its own unless it is given one."""
         from mcp_context.engine import Engine
 
-        if self.repository and namespace is None:
-            from mcp_context.hosts.repository import namespace_of
-
-            namespace = namespace_of(Path.cwd())
         return Engine(
             self.store if store is None else store,
             namespace=namespace or self.namespace,
-            search_all=self.search_all or self.repository,
+            search_all=self.search_all,
             keep_rounds=self.keep_rounds,
             summary_attempts=self.summary_attempts,
             hint=self.hint,
