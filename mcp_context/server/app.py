@@ -84,7 +84,8 @@ class _Handlers:
             _check_names(call.arguments, tool.declaration.input_schema)
             return await tool.run(call)
         except Exception as error:
-            return text_result(_explain(error, params.name)) | {"isError": True}
+            kind = {"mcp-context/error": type(error).__name__}  # the Python client raises the same class
+            return text_result(_explain(error, params.name)) | {"isError": True, "_meta": kind}
 
     async def list_resources(
         self, context: Context, params: types.PaginatedRequestParams | None

@@ -55,6 +55,13 @@ _EXAMPLE = {
     ],
 }
 
+# Just long enough to be worth a summary, so that the example of `fit_context` leads to that of `compact_history`.
+_LONG_EXAMPLE = [
+    {"role": "user", "content": "Count to 60."},
+    {"role": "assistant", "content": " ".join(map(str, range(1, 61)))},
+    {"role": "user", "content": "Go on."},
+]
+
 
 @cache
 def host_tools() -> Sequence[Tool]:
@@ -89,7 +96,9 @@ def host_tools() -> Sequence[Tool]:
             "summary. Then do as `action` says: send the array, send `summary_request`, or stop.",
             arguments.FitOptions,
             replies.FitReply,
+            messages=_LONG_EXAMPLE,
             context_window=128_000,
+            summarize_at_tokens=100,
         ),
         _array_tool(
             "compact_history",
@@ -97,7 +106,8 @@ def host_tools() -> Sequence[Tool]:
             "as one of `summary`, `response` and `error`. Then do as `action` says.",
             arguments.CompactOptions,
             replies.FitReply,
-            summary="The folder holds only README.md.",
+            messages=_LONG_EXAMPLE,
+            summary="Counted to 60.",
         ),
         Tool(
             types.Tool(

@@ -131,6 +131,10 @@ async def test_bad_arguments_get_a_tool_error_that_names_the_cause(client, tool,
     assert cause in text.replace(",", "") and "internal error" not in text
 
 
+async def test_a_tool_error_names_its_class(client):
+    assert (await client.call_tool("read_history", {"ref": "x"})).meta["mcp-context/error"] == "NotFound"
+
+
 async def test_an_unknown_tool_is_a_protocol_error_that_lists_the_tools(client):
     with pytest.raises(MCPError, match=r"Unknown tool 'fold'.*fold_history"):
         await client.call_tool("fold", {})
