@@ -33,6 +33,8 @@ class Settings(BaseSettings):
     tools: ToolSet = "all"
     hooks: bool = False
     """Add the tool that the hooks of coding agents call."""
+    repository: bool = False
+    """In place of `namespace` and `search_all`: the repository that holds the working directory, searched whole."""
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)
     token: SecretStr | None = None
@@ -44,6 +46,12 @@ class Settings(BaseSettings):
     """Names by which clients reach the server, with commas between them, besides loopback and `host`."""
     allowed_origins: str = ""
     """Web origins that may call the server, with commas between them, besides loopback."""
+
+    def model_post_init(self, _: Any) -> None:
+        if self.repository:
+            from mcp_context.hosts.repository import namespace_of
+
+            self.namespace, self.search_all = namespace_of(Path.cwd()), True
 
     @classmethod
     def load(cls, **given: Any) -> Self:
