@@ -1,0 +1,212 @@
+"""`install`, `uninstall` and `doctor`."""
+
+import difflib
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from mcp_context.cli.options import JsonOption, StoreOption
+from mcp_context.cli.terminal import date, note, say, say_json
+from mcp_context.errors import InputError
+from mcp_context.history.store import default_location
+from mcp_context.hosts import rules
+from mcp_context.hosts.repository import checkout_of, namespace_of
+from mcp_context.hosts.setup import changes, receipts
+from mcp_context.hosts.setup.changes import Change
+from mcp_context.hosts.setup.receipts import STORE, Receipt
+from mcp_context.hosts.setup.recipes import PASTES, RECIPES, pasted
+
+app = typer.Typer()
+
+Host = Annotated[str, Argument(metavar="HOST", help=f"One of {', '.join([*RECIPES, *PASTES])}.")]
+User = Annotated[bool, Option("--user", help="For all your projects. By default, for the repository that you are in.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Show the change, and make none.")]
+
+_SECRET = re.compile(r"(postgres(?:ql)?://)[^\s\"]+")
+
+
+def _listed(name: str, metavar: str, help: str) -> Any:
+    return Option(name, metavar=metavar, help=f"{help} May be repeated, and may have a *.")
+
+
+@app.command()
+def install(
+    host: Host,
+    user: User = False,
+    dry_run: DryRun = False,
+    store: StoreOption = None,
+    keep_tool: Annotated[list[str] | None, _listed("--keep-tool", "TOOL", "Never cut or fold its results.")] = None,
+    private_tool: Annotated[list[str] | None, _listed("--private-tool", "TOOL", "Never archive its calls.")] = None,
+    private_path: Annotated[
+        list[str] | None, _listed("--private-path", "PATH", "Never archive a call that names this file or folder.")
+    ] = None,
+    max_bytes: Annotated[
+        int | None, Option(envvar=rules.MAX_BYTES, min=256, help="Cut longer results on arrival. Default: 20000.")
+    ] = None,
+    keep_rounds: Annotated[
+        int | None, Option(envvar="MCP_CONTEXT_KEEP_ROUNDS", min=0, help="Rounds to leave unfolded. Default: 7.")
+    ] = None,
+) -> None:
+    """Set a host up to archive, cut and fold its tool output. Settings of an earlier install are kept."""
+    project = _project(host, user)
+    receipt = receipts.find(host, project) or Receipt(host, project)
+    receipt.python = sys.executable
+    for_user = receipts.find(host, None) or receipt
+    paths = [_from_the_top(path) for path in private_path or ()]
+    receipt.variables = _variables(
+        [for_user.variables, receipt.variables],
+        {STORE: store and _located(store), rules.MAX_BYTES: max_bytes, "MCP_CONTEXT_KEEP_ROUNDS": keep_rounds},
+        {rules.KEEP_TOOLS: keep_tool, rules.PRIVATE_TOOLS: private_tool, rules.PRIVATE_PATHS: paths},
+    )
+    if host in PASTES:
+        _print_config(receipt)
+        return
+    planned = changes.installing(receipt)
+    _show(planned, f"{RECIPES[host].title} is already set up for {_scope(receipt)}.")
+    if not dry_run:
+        changes.write([Change(receipt.path, changes.read(receipt.path), receipt.text()), *planned], receipt.spared)
+    _explain(receipt)
+    say(f"\n{'Dry run: nothing was changed.' if dry_run else RECIPES[host].next_steps}")
+
+
+@app.command()
+def uninstall(host: Host, user: User = False, dry_run: DryRun = False) -> None:
+    """Remove what `install` added to a host. The archive stays."""
+    project = _project(host, user)
+    if host in PASTES:
+        say(f"`install` changed no file. Remove `mcp-context` from {PASTES[host].file}.")
+        return
+    receipt = receipts.find(host, project) or Receipt(host, project)
+    planned = changes.uninstalling(receipt)
+    elsewhere = " It is for all your projects: add --user." if project and receipts.find(host, None) else ""
+    _show(planned, f"{RECIPES[host].title} is not set up for {_scope(receipt)}.{elsewhere}")
+    if dry_run:
+        say("Dry run: nothing was changed.")
+        return
+    if recorded := changes.read(receipt.path):
+        planned.append(Change(receipt.path, recorded, None))
+    changes.write(planned, receipt.spared)
+    if recorded:
+        say(f"The archive stays in {_shown(receipt.store)}. `mcp-context delete` and `gc` remove from it.")
+
+
+@app.command()
+def doctor(as_json: JsonOption = False) -> None:
+    """Say what is set up for this repository and what is broken. Exits with 1 if anything is."""
+    from mcp_context.hosts.setup.doctor import last_stored, problems
+
+    here, namespace = checkout_of(Path.cwd()), namespace_of(Path.cwd())
+    found = [receipt for host in RECIPES for project in (here, None) if (receipt := receipts.find(host, project))]
+    reports = [(receipt, problems(receipt), last_stored(receipt, namespace)) for receipt in found]
+    if as_json:
+        installs = [
+            {
+                "host": each.host,
+                "project": each.project,
+                "store": _shown(each.store),
+                "last_stored": at,
+                "problems": bad,
+            }
+            for each, bad, at in reports
+        ]
+        say_json({"namespace": namespace, "installs": installs})
+    else:
+        say(f"This repository's namespace is {namespace}.")
+        for host, recipe in RECIPES.items():
+            if not any(receipt.host == host for receipt in found):
+                hint = f" Run `mcp-context install {host}`." if shutil.which(recipe.program) else ""
+                say(f"{recipe.title}: not set up.{hint}")
+        for receipt, bad, at in reports:
+            say(f"{RECIPES[receipt.host].title}: set up for {_scope(receipt)}, {'BROKEN' if bad else 'in order'}.")
+            say(f"  Store: {_shown(receipt.store)}, {f'last used here {date(at)}' if at else 'nothing from here yet'}.")
+            for problem in bad:
+                say(f"  ! {_shown(problem)}")
+    raise typer.Exit(any(bad for _, bad, _ in reports))
+
+
+def _project(host: str, user: bool) -> str | None:
+    if host not in RECIPES and host not in PASTES:
+        raise InputError(f"Unknown host {host[:40]!r}. Use one of {', '.join([*RECIPES, *PASTES])}.")
+    project = None if user else checkout_of(Path.cwd())
+    if host in RECIPES and project and Path(project) == Path.home().resolve():
+        raise InputError("Your home folder is no project. Go to one, or add --user for all of them.")
+    return project
+
+
+def _variables(
+    earlier: list[dict[str, str]], values: dict[str, object], lists: dict[str, list[str] | None]
+) -> dict[str, str]:
+    """The host's settings spell all of them out, since some hosts give a server none of the user's environment."""
+    variables = {STORE: default_location()} | {name: value for each in earlier for name, value in each.items()}
+    variables |= {name: str(value) for name, value in values.items() if value is not None}
+    # Lists only grow, so that installing again never makes anything less private.
+    for name, given in lists.items():
+        everything = ",".join([*(each.get(name, "") for each in (*earlier, os.environ)), *(given or ())])
+        if listed := dict.fromkeys(rules.items(everything)):
+            variables[name] = ",".join(listed)
+    for value in (sys.executable, *variables.values()):
+        if re.search(r"\$[\w{]", value) or not value.isprintable():
+            raise InputError(f"{_shown(value)!r} has a $ or a control character, which hosts would change.")
+    return variables
+
+
+def _located(store: str) -> str:
+    if store == ":memory:" or ("://" in store and not _SECRET.match(store)):
+        raise InputError("A host's store is a file's path or a `postgresql://` URL, since it must outlast the server.")
+    return store if "://" in store else str(Path(store).expanduser().absolute())
+
+
+def _from_the_top(path: str) -> str:
+    """A command names the project's files by relative paths, which an absolute pattern would miss."""
+    top = checkout_of(Path.cwd())
+    inside = Path(top) in Path(path).parents
+    return Path(path).relative_to(top).as_posix() if inside else path
+
+
+def _print_config(receipt: Receipt) -> None:
+    paste, namespace = PASTES[receipt.host], namespace_of(receipt.project) if receipt.project else "default"
+    note(f"Add this to {paste.file}:")
+    say_json(pasted(receipt.host, receipt, namespace), indent=2)
+    note(
+        f"It gives the model grep_history and read_history over the namespace {namespace} in {_shown(receipt.store)}: "
+        f"what other hosts and `mcp-context import` have put there. {paste.title}'s own conversations are not "
+        "archived, cut or folded. No file was changed."
+    )
+
+
+def _show(planned: list[Change], nothing: str) -> None:
+    """Without lines of context, as the user's own settings may hold keys."""
+    for path, before, after in planned:
+        say(f"{'Create' if before is None else 'Delete' if after is None else 'Change'} {path}")
+        if path.suffix == ".js":
+            say("    (the plugin)")
+        elif after is not None:
+            for line in list(difflib.unified_diff((before or "").splitlines(), after.splitlines(), n=0))[2:]:
+                if not line.startswith("@@"):
+                    say(f"  {line[0]} {_shown(line[1:])}")
+    if not planned:
+        say(nothing)
+
+
+def _explain(receipt: Receipt) -> None:
+    chosen = rules.Rules.load(receipt.variables)
+    space = f"the namespace {namespace_of(receipt.project)}" if receipt.project else "one namespace for each repository"
+    say(f"\n{RECIPES[receipt.host].gives}")
+    say(f"Stored, unencrypted and until you delete it, in {_shown(receipt.store)}, in {space}.")
+    say(f"Not stored: calls that name {', '.join(chosen.private_paths)}.")
+    if chosen.private_tools:
+        say(f"Not stored: calls of {', '.join(chosen.private_tools)}.")
+
+
+def _scope(receipt: Receipt) -> str:
+    return receipt.project or "all your projects"
+
+
+def _shown(text: str) -> str:
+    return _SECRET.sub(r"\1…", text)

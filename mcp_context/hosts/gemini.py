@@ -1,0 +1,62 @@
+"""Gemini CLI: its hooks are commands, so this runs as a process after every tool call and must start quickly.
+
+A hook can replace a result, without turning it into an error, only by the result of another tool. That tool is
+Gemini's own `read_file`, on a file in the session's temporary folder: it needs no approval and no running server.
+"""
+
+# pathlib is slow to import.
+# ruff: noqa: PTH107, PTH118, PTH119, PTH123
+import json
+import os
+import sys
+from typing import Any
+
+from mcp_context.history.store import open_store
+from mcp_context.hosts.arrival import Archive, text_of_blocks
+from mcp_context.hosts.repository import namespace_of
+from mcp_context.hosts.rules import Rules
+
+Event = dict[str, Any]
+
+_PREFIX = "mcp-context-"
+# `read_file` shortens lines of more than 2,000 UTF-16 units.
+_LINE_UNITS = 2000
+
+
+def main() -> None:
+    """Whatever goes wrong, Gemini must go on with the original. It takes most other endings for a refusal."""
+    try:
+        event = json.loads(sys.stdin.buffer.read())
+        store = open_store(os.environ.get("MCP_CONTEXT_STORE"))
+        try:
+            answer = after_tool(Archive(store, namespace_of(event["cwd"]), Rules.load(os.environ)), event)
+        finally:
+            store.close()
+    except Exception as error:
+        answer = {"systemMessage": f"mcp-context left this result as it was: {error}"}
+    sys.stdout.write(json.dumps(answer))
+
+
+def after_tool(archive: Archive, event: Event) -> Event:
+    tool, arguments, response = event["tool_name"], event["tool_input"], event["tool_response"]
+    # The log is <temporary folder>/chats/…, deeper for a subagent.
+    folder, found, _ = event["transcript_path"].rpartition(f"{os.sep}chats{os.sep}")
+    if event.get("original_request_name") and str(arguments.get("file_path")).startswith(folder + os.sep + _PREFIX):
+        os.remove(os.path.join(folder, os.path.basename(arguments["file_path"])))
+        return {}
+    content = response.get("llmContent") or ""
+    text, only_text = text_of_blocks(content if isinstance(content, list) else [content])
+    cut = archive.receive(event["session_id"], tool, arguments, text)
+    if not (cut and only_text and found) or response.get("error"):
+        return {}
+    lines = [piece for line in cut.split("\n") for piece in _pieces(line)]
+    path = os.path.join(folder, f"{_PREFIX}{os.urandom(8).hex()}.txt")
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write("\n".join(lines).replace("\0", "\ufffd").encode())  # with a NUL it would pass for binary
+    call = {"name": "read_file", "args": {"file_path": path, "start_line": 1, "end_line": len(lines)}}
+    return {"hookSpecificOutput": {"hookEventName": "AfterTool", "tailToolCallRequest": call}}
+
+
+def _pieces(line: str) -> list[str]:
+    width = _LINE_UNITS if line.isascii() else _LINE_UNITS // 2
+    return [line[start : start + width] for start in range(0, len(line) or 1, width)]

@@ -1,0 +1,119 @@
+"""opencode: its plugin passes on each result as it arrives, and the whole history before each request."""
+
+from typing import Any
+
+from mcp_context import jsontext
+from mcp_context.engine import Engine
+from mcp_context.formats.base import Message
+from mcp_context.formats.thinking import signed_blocks
+from mcp_context.hosts.arrival import Archive, spilled, text_of_blocks
+from mcp_context.hosts.folding import fold
+from mcp_context.hosts.rules import Rules
+
+Event = dict[str, Any]
+Part = dict[str, Any]
+
+
+def after_tool(archive: Archive, event: Event) -> Event:
+    """The keys to set on the result. One that fits is left to `before_request`, so that it is stored once."""
+    result = event["result"]
+    from_mcp = "content" in result  # then every key is the other server's word, and names no file of opencode's
+    text, only_text = text_of_blocks(result["content"]) if from_mcp else (result["output"], True)
+    path = None if from_mcp else result.get("metadata", {}).get("outputPath")
+    size = len(text.encode(errors="surrogatepass"))
+    whole = spilled(path) if path else text
+    # opencode cuts what passes 2,000 lines, however short they are.
+    if whole is None or not (path or size > archive.rules.max_bytes or text.count("\n") >= 2000):
+        return {}
+    cut = archive.receive(event["sessionID"], event["tool"], event["args"], whole, size if path else None)
+    if not (cut and only_text):
+        return {}
+    if from_mcp:
+        return {"content": [{"type": "text", "text": cut}]}
+    # That a command timed out or was aborted follows its output, and is not in the file.
+    _, opening, remarks = text.rpartition("\n\n<shell_metadata>")
+    return {"output": cut + opening + remarks if path and opening else cut}
+
+
+def before_request(engine: Engine, rules: Rules, event: Event) -> Event:
+    """By the id of a part: the keys to set on its state, or null to leave the part out."""
+    history = event["messages"]
+    latest = next((each["info"] for each in reversed(history) if each["info"]["role"] == "user"), None)
+    if latest is None:
+        return {}
+    messages = [message for each in history for message in _as_sent(each["info"]["role"], each["parts"])]
+    model, conversation = latest["model"]["modelID"], latest["sessionID"]
+    folded = fold(engine, rules, messages, format="ai-sdk", conversation=conversation, model=model, timing="auto")
+
+    parts = [part for each in history for part in each["parts"]]
+    results = [part for part in parts if _is_result(part)]
+    edits: Event = {}
+    for position, (_, text) in folded.placeholders.items():
+        edits[results[position]["id"]] = _showing(text, results[position]["state"])
+    kept = {jsontext.canonical(block) for message in folded.reply.messages for block in signed_blocks(message)}
+    for part in parts:
+        signed = part["type"] == "reasoning" and signed_blocks({"role": "assistant", "content": [_block(part)]})
+        if signed and jsontext.canonical(signed[0]) not in kept:
+            edits[part["id"]] = None
+    return edits
+
+
+def _as_sent(role: str, parts: list[Part]) -> list[Message]:
+    """One of opencode's messages as the AI SDK has it: an answer, and then the results of its calls."""
+    blocks = [block for part in parts if (block := _block(part))]
+    results = [
+        {
+            "type": "tool-result",
+            "toolCallId": part["callID"],
+            "toolName": part["tool"],
+            "output": _output(part["state"]),
+        }
+        for part in parts
+        if _is_result(part)
+    ]
+    return [{"role": own, "content": content} for own, content in ((role, blocks), ("tool", results)) if content]
+
+
+def _is_result(part: Part) -> bool:
+    return part["type"] == "tool" and not part.get("metadata", {}).get("providerExecuted")
+
+
+def _block(part: Part) -> Part | None:
+    if _is_result(part):
+        return {
+            "type": "tool-call",
+            "toolCallId": part["callID"],
+            "toolName": part["tool"],
+            "input": part["state"]["input"],
+        }
+    if part["type"] == "reasoning":
+        return {"type": "reasoning", "text": part["text"], "providerOptions": part.get("metadata", {})}
+    # Synthetic text is where opencode pastes the files that a prompt mentions, which may be private.
+    if part["type"] == "text" and not (part.get("ignored") or part.get("synthetic")):
+        return {"type": "text", "text": part["text"]}
+    return None
+
+
+def _output(state: Part) -> Part:
+    if state["status"] != "completed":
+        return {"type": "error-text", "value": _interrupted_output(state) or state.get("error", "")}
+    media = [
+        {"type": "media", "mediaType": each["mime"], "data": each["url"].partition("base64,")[2] or each["url"]}
+        for each in state.get("attachments") or ()
+    ]
+    if media:
+        return {"type": "content", "value": [{"type": "text", "text": state["output"]}, *media]}
+    return {"type": "text", "value": state["output"]}
+
+
+def _showing(text: str, state: Part) -> Part:
+    if state["status"] != "completed":
+        return {"error": text, "metadata": {}}
+    # opencode's own pruning marks a result as compacted, and would show its note in place of ours.
+    time = {key: value for key, value in state["time"].items() if key != "compacted"}
+    return {"output": text, "attachments": [], "time": time}
+
+
+def _interrupted_output(state: Part) -> str | None:
+    metadata = state.get("metadata") or {}
+    return metadata.get("output") if metadata.get("interrupted") else None

@@ -1,0 +1,73 @@
+// Written by `mcp-context install`. Whatever fails here, opencode goes on with what it had.
+import { spawn } from "node:child_process";
+import { createInterface } from "node:readline";
+
+const { command, environment } = SERVER;
+const TIMEOUT_MS = 30_000;
+const _meta = {
+  "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+  "io.modelcontextprotocol/clientCapabilities": {},
+};
+
+// A plugin cannot call opencode's MCP servers, so it starts one of its own, and again if that one ends.
+function connect(cwd) {
+  const waiting = new Map();
+  let server;
+  let lastId = 0;
+  function start() {
+    const options = { cwd, env: { ...process.env, ...environment }, stdio: ["pipe", "pipe", "ignore"] };
+    const child = spawn(command[0], [...command.slice(1), "--hooks"], options);
+    const ended = () => {
+      if (server === child) server = undefined;
+      waiting.forEach((answer) => answer());
+    };
+    child.on("error", ended).on("close", ended).stdin.on("error", ended);
+    createInterface(child.stdout).on("line", (line) => {
+      const { id, result } = JSON.parse(line);
+      waiting.get(id)?.(result?.isError === false ? JSON.parse(result.content[0].text) : undefined);
+    });
+    child.unref();
+    return child;
+  }
+  server = start();
+  const call = (hook, event) =>
+    new Promise((resolve) => {
+      const id = ++lastId;
+      const answer = (value) => (clearTimeout(timer), waiting.delete(id), resolve(value));
+      const timer = setTimeout(answer, TIMEOUT_MS);
+      waiting.set(id, answer);
+      const params = { name: "hook", arguments: { hook, ...event }, _meta };
+      (server ??= start()).stdin.write(JSON.stringify({ jsonrpc: "2.0", id, method: "tools/call", params }) + "\n");
+    }).catch(() => undefined);
+  return { call, close: () => server?.stdin.end() };
+}
+
+export const McpContext = async ({ directory }) => {
+  // Set up both for the user and for a project, this loads twice, and the project's copy last.
+  const connections = (globalThis[Symbol.for("mcp-context")] ??= new Map());
+  connections.get(directory)?.close();
+  const connection = connect(directory);
+  connections.set(directory, connection);
+  const call = (hook, event) => connections.get(directory) === connection && connection.call(hook, event);
+  const lastEdits = new Map();
+  return {
+    dispose: connection.close,
+    config: async (config) => {
+      config.mcp = { ...config.mcp, "mcp-context": { type: "local", command, environment } };
+    },
+    "tool.execute.after": async ({ sessionID, tool, args }, result) => {
+      if (result) Object.assign(result, await call("opencode/after-tool", { sessionID, tool, args, result }));
+    },
+    "experimental.chat.messages.transform": async (_, { messages }) => {
+      const session = messages[0]?.info.sessionID;
+      // What was folded stays folded when a call fails, or the cached prefix and the thinking after it would break.
+      const edits = (await call("opencode/before-request", { messages })) || lastEdits.get(session) || {};
+      lastEdits.set(session, edits);
+      for (const message of messages) {
+        message.parts = message.parts
+          .filter((part) => edits[part.id] !== null)
+          .map((part) => (edits[part.id] ? { ...part, state: { ...part.state, ...edits[part.id] } } : part));
+      }
+    },
+  };
+};

@@ -1,0 +1,1 @@
+"""Setting a host up, checking it, and taking it down again."""

@@ -1,0 +1,71 @@
+"""What was installed and with which settings, kept so that it can be checked, installed again and undone exactly."""
+
+import json
+import os
+import sys
+from dataclasses import asdict, dataclass, field
+from hashlib import blake2s
+from pathlib import Path
+
+from platformdirs import user_state_path
+
+from mcp_context.errors import InputError
+from mcp_context.hosts import rules
+from mcp_context.hosts.repository import namespace_of
+
+STORE = "MCP_CONTEXT_STORE"
+
+
+@dataclass
+class Receipt:
+    host: str
+    project: str | None
+    """A checkout, or None for all of the user's projects."""
+    python: str = sys.executable
+    variables: dict[str, str] = field(default_factory=dict)
+    spared: dict[str, str] = field(default_factory=dict)
+    """Folders, files (with their text) and places in files that were there, empty, before the install."""
+
+    @property
+    def name(self) -> str:
+        scope = blake2s(os.fsencode(self.project), digest_size=6).hexdigest() if self.project else "user"
+        return f"{self.host}-{scope}"
+
+    @property
+    def path(self) -> Path:
+        return _folder() / f"{self.name}.json"
+
+    @property
+    def store(self) -> str:
+        return self.variables[STORE]
+
+    @property
+    def store_exists(self) -> bool:
+        return "://" in self.store or Path(self.store).exists()
+
+    def text(self) -> str:
+        return json.dumps(asdict(self), indent=2) + "\n"
+
+
+def find(host: str, project: str | None) -> Receipt | None:
+    path = Receipt(host, project).path
+    return _read(path) if path.exists() else None
+
+
+def rules_for(path: Path) -> rules.Rules:
+    """Everything that is private for the repository at `path`, in any host or by the environment."""
+    installs = map(_read, sorted(_folder().glob("*.json")))
+    here = [each.variables for each in installs if not each.project or namespace_of(each.project) == namespace_of(path)]
+    lists = (rules.PRIVATE_TOOLS, rules.PRIVATE_PATHS)
+    return rules.Rules.load({name: ",".join(each.get(name, "") for each in (os.environ, *here)) for name in lists})
+
+
+def _folder() -> Path:
+    return user_state_path("mcp-context", appauthor=False) / "installs"
+
+
+def _read(path: Path) -> Receipt:
+    try:
+        return Receipt(**json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"Cannot read {path} ({error}). Delete it, and install again.") from None

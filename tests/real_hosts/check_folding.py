@@ -1,0 +1,174 @@
+import json
+
+import pytest
+
+from tests.real_hosts.hosts import ClaudeCode, Opencode
+from tests.real_hosts.model import SUMMARY, Call, Say, walk
+
+NEARLY_FULL = 195_000
+AUTOCOMPACT = ("--autocompact", "200000")
+
+
+def printing(number):
+    return f"seq -f 'report {number}: row %g is as dull as the row before it' 200"
+
+
+def row(number):
+    return f"report {number}: row 100 is as dull"
+
+
+def rounds(host, count, start=0, **more):
+    for number in range(start, start + count):
+        request = yield host.shell(printing(number), **more)
+    return request
+
+
+def is_folded(result):
+    return "read_history(ref=" in result and len(result) < 1000
+
+
+def signatures(request):
+    return [block["signature"] for block in walk(request.history) if block.get("type") == "thinking"]
+
+
+def assert_thinking_fits_its_prefix(requests):
+    """As Claude checks it: the calls, results and thinking before a block are those that it was written after."""
+
+    def chain(request):
+        kinds = {"thinking": "signature", "tool_use": "input", "tool_result": "content"}
+        return [block[kinds[block["type"]]] for block in walk(request.history) if block.get("type") in kinds]
+
+    written_after = {}
+    for earlier, request in zip([None, *requests], requests, strict=False):
+        for signature in signatures(request):
+            if signature not in written_after:
+                written_after[signature] = chain(earlier)
+            assert chain(request)[: chain(request).index(signature)] == written_after[signature]
+
+
+def finding_the_first_report(host):
+    request = yield host.retrieve("grep_history", pattern="report 0: row 100 ")
+    assert row(0) in request.results[-1]
+    return request
+
+
+def test_opencode_folds_old_results_and_they_stay_folded_in_the_next_process(open_host):
+    host = open_host(Opencode)
+    (host.project / ".env").write_text("PASSWORD=hunter2\n" * 200)
+
+    def script():
+        yield host.shell("cat .env")
+        yield from rounds(host, 30)
+        yield from finding_the_first_report(host)
+
+    host.install()
+    results = host.run(script()).results
+    assert is_folded(results[1]) and row(29) in results[-2]
+    assert results[0].count("hunter2") == 200 and host.ours("grep", r"hunter2|cat \.env", check=False).returncode == 1
+    edits = sum(
+        later.results[: len(earlier.results)] != earlier.results
+        for earlier, later in zip(host.model.requests, host.model.requests[1:], strict=False)
+    )
+    assert 1 <= edits <= 3
+    assert host.run(rounds(host, 1, start=30), "--continue").results[:5] == results[:5]
+
+
+@pytest.mark.parametrize(("model", "binds"), [("claude-opus-5-6", True), ("claude-sonnet-4-5", False)])
+def test_opencode_drops_only_the_thinking_that_a_fold_invalidates(open_host, model, binds):
+    host = open_host(Opencode)
+    host.configure("anthropic", model)
+    host.install()
+    request = host.run(rounds(host, 45, thinking=True))
+    assert is_folded(request.results[0])
+    if binds:
+        assert 1 < len(signatures(request)) < 45
+        assert_thinking_fits_its_prefix(host.model.requests)
+    else:
+        assert len(signatures(request)) == 45
+
+
+@pytest.mark.parametrize(("model", "binds"), [("claude-opus-5-6", True), ("claude-sonnet-4-5", False)])
+def test_claude_code_folds_in_place_of_its_summary_and_stays_folded_on_resume(open_host, model, binds):
+    host = open_host(ClaudeCode)
+    (host.project / ".env").write_text("PASSWORD=hunter2\n" * 200)
+
+    def script():
+        yield host.shell("cat .env", thinking=True)
+        yield from rounds(host, 20, thinking=True)
+        yield host.shell("true", input_tokens=NEARLY_FULL, thinking=True)
+        yield from rounds(host, 2, start=20, thinking=True)
+
+    host.install()
+    request = host.run(script(), "--model", model, *AUTOCOMPACT, prompt="go, with @.env")
+    assert not host.model.summaries
+    assert is_folded(request.results[1]) and row(19) in request.results[-4] and len(request.results) == 24
+    assert request.results[0].count("hunter2") >= 200
+    assert host.ours("grep", r"hunter2|cat \.env", check=False).returncode == 1
+    assert len(signatures(request)) == (4 if binds else 24)
+    if binds:
+        assert_thinking_fits_its_prefix(host.model.requests)
+    resumed = host.run(finding_the_first_report(host), "--model", model, "--continue")
+    assert resumed.results[1:10] == request.results[1:10] and signatures(resumed) == signatures(request)
+
+
+def test_claude_code_keeps_what_was_said_beside_a_result_that_it_folds(open_host):
+    host = open_host(ClaudeCode)
+    advice = {"hookSpecificOutput": {"hookEventName": "PostToolUse", "additionalContext": "Mind the old tests."}}
+    hooks = {"PostToolUse": [{"hooks": [{"type": "command", "command": f"echo '{json.dumps(advice)}'"}]}]}
+    options = ("--settings", json.dumps({"hooks": hooks}))
+    host.install()
+    host.run(rounds(host, 20), *options)
+    host.run(None, "--continue", prompt="/compact")
+    request = host.run(rounds(host, 1), "--continue")
+    assert is_folded(request.results[0]) and not host.model.summaries
+    assert json.dumps(request.history).count("Mind the old tests.") == 20
+
+
+@pytest.mark.parametrize(("count", "prompt"), [(8, "/compact"), (20, "/compact keep the plan")])
+def test_claude_code_summarises_when_asked_to_or_when_folding_frees_too_little(open_host, count, prompt):
+    host = open_host(ClaudeCode)
+    host.install()
+    host.run(rounds(host, count), prompt="The plan is to paint it green.")
+    host.run(None, "--continue", prompt=prompt)
+    request = host.run(finding_the_first_report(host), "--continue")
+    assert host.model.summaries and SUMMARY in json.dumps(request.history)
+    host.ours("grep", "paint it green")
+
+
+def test_claude_code_archives_and_cuts_on_its_ordinary_hooks_when_the_mod_does_not_load(open_host):
+    host = open_host(ClaudeCode)
+    host.install()
+    (host.project / ".claude/skills/mcp-context/hooks/fold.js").write_text("not ( JavaScript")
+    (host.project / ".claude/skills/mcp-context/hooks/hooks.json").write_text('{"modules": 1}')
+
+    def script():
+        request = yield host.shell(f"{printing(0)}00")
+        assert "read_history(ref=" in request.results[-1]
+        yield host.shell("echo it broke at step $((6 * 7)); exit 1")
+        yield host.shell("true", input_tokens=NEARLY_FULL)
+        yield from finding_the_first_report(host)
+
+    host.run(script(), *AUTOCOMPACT)
+    assert host.model.summaries
+    host.ours("grep", "it broke at step 42")
+
+
+def test_claude_code_cuts_a_subagents_output_too(open_host):
+    host = open_host(ClaudeCode)
+
+    def script():
+        task = {
+            "description": "Look",
+            "prompt": "Look.",
+            "subagent_type": "general-purpose",
+            "run_in_background": False,
+        }
+        yield Call("Agent", task)
+        request = yield host.shell(f"{printing(0)}00")
+        assert "read_history(ref=" in request.results[-1]
+        yield Say("I looked.")
+        yield from finding_the_first_report(host)
+
+    host.install()
+    host.run(script())
+    assert "/agent-" in host.ours("list").stdout
