@@ -1,0 +1,138 @@
+"""The OpenAI Agents SDK: `Runner.run(with_context(agent, client, conversation), prompt)`."""
+
+from collections.abc import AsyncIterator, Callable
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar, Unpack
+
+from agents import (
+    Agent,
+    FunctionTool,
+    ItemHelpers,
+    Model,
+    ModelResponse,
+    ModelSettings,
+    MultiProvider,
+    ToolOutputImage,
+    ToolOutputText,
+)
+
+from mcp_context.adapters import stand_in
+from mcp_context.client.api import AsyncConversation, BaseClient
+from mcp_context.client.operations import ConversationOptions
+from mcp_context.client.request import Messages, Request, forces_a_call
+from mcp_context.client.steps import run_async
+from mcp_context.prompts import model_tools
+from mcp_context.tool_names import RETRIEVAL
+
+Context = TypeVar("Context")
+
+_POSITIONAL = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
+
+
+def with_context(
+    agent: Agent[Context], client: BaseClient, conversation: str, **options: Unpack[ConversationOptions]
+) -> Agent[Context]:
+    """A copy of `agent` for one conversation, whose requests fit the window and which has the retrieval tools.
+
+    The agents that it hands off to, where they are listed as agents, are copied likewise and share the conversation.
+    The run's items and its session keep the originals.
+
+    Args:
+        client: A `Client` or an `AsyncClient`.
+        conversation: An id of your choice. All runs of the copy can search each other's history.
+    """
+    chat = client.handle(AsyncConversation, conversation, options)
+    tools = [
+        FunctionTool(name, description, schema, partial(_retrieve, chat, name), strict_json_schema=False)
+        for name, description, schema in model_tools(bound=True)
+    ]
+    copies: dict[int, Agent[Any]] = {}
+
+    def fitted(original: Agent[Any]) -> Agent[Any]:
+        if id(original) not in copies:
+            copies[id(original)] = clone = copy(original)  # `clone()` would reset the model's default settings
+            model = original.model.wrapped if isinstance(original.model, _FittedModel) else original.model
+            clone.model = _FittedModel(model if isinstance(model, Model) else MultiProvider().get_model(model), chat)
+            clone.tools = [*(tool for tool in original.tools if tool.name not in RETRIEVAL), *tools]
+            clone.handoffs = [fitted(next) if isinstance(next, Agent) else next for next in original.handoffs]
+        return copies[id(original)]
+
+    return fitted(agent)
+
+
+async def _retrieve(chat: AsyncConversation, name: str, _: object, arguments: str) -> Any:
+    text, images, _ = await chat.retrieve(name, arguments)
+    return [ToolOutputText(text=text), *(ToolOutputImage(image_url=image.url) for image in images)] if images else text
+
+
+class _FittedModel(Model):
+    """A model and not an input filter, because only a model sees the error and the usage."""
+
+    def __init__(self, wrapped: Model, conversation: AsyncConversation) -> None:
+        self.wrapped = wrapped
+        self._conversation = conversation
+        for name in vars(Model).keys() - vars(_FittedModel).keys():  # retry advice, defaults, clean-up
+            if not name.startswith("__") and name != "_reports_dispatch" and callable(getattr(Model, name)):
+                setattr(self, name, getattr(wrapped, name))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "wrapped"), name)
+
+    async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
+        response: ModelResponse = await self._turn(self.wrapped.get_response, args, kwargs)
+        return response
+
+    async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        async def start(**given: Any) -> tuple[list[Any], Any]:
+            """Holds back the opening events, since an overflow can be reported inside the stream."""
+            events, held = self.wrapped.stream_response(**given), []
+            async for event in events:
+                held.append(event)
+                if event.type not in ("response.created", "response.in_progress", "error", "response.failed"):
+                    break
+            return held, events
+
+        held, events = await self._turn(start, args, kwargs)
+        try:
+            while event := held.pop(0) if held else await anext(events, None):
+                if event.type in ("response.completed", "response.incomplete"):
+                    self._conversation.observe(event.response)
+                yield event
+        finally:
+            if hasattr(events, "aclose"):
+                await events.aclose()
+
+    async def _turn(self, send: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        given = dict(zip(_POSITIONAL, args, strict=False)) | kwargs
+        if given.get("previous_response_id") or given.get("conversation_id"):
+            return await send(**given)  # OpenAI holds the history, and the input is only its newest part
+        settings: ModelSettings = given["model_settings"]
+
+        def summarize(fitted: Messages, max_tokens: int) -> Any:
+            choice = None if forces_a_call(settings.tool_choice) else settings.tool_choice
+            changed = replace(settings, max_tokens=max_tokens, tool_choice=choice)
+            changes: dict[str, Any] = {"input": fitted, "model_settings": changed, "output_schema": None}
+            return self.wrapped.get_response(**given | changes)
+
+        items = (
+            ItemHelpers.input_to_new_input_list(given["input"]) if isinstance(given["input"], str) else given["input"]
+        )
+        name = getattr(self.wrapped, "model", None)
+        options = {"format": "responses", "model": name and str(name), "max_output_tokens": settings.max_tokens}
+        request = Request(items, lambda fitted: send(**given | {"input": fitted}), summarize, _raw, options)
+        return await run_async(self._conversation.turn(request))
+
+
+def _raw(response: Any) -> dict[str, Any] | None:
+    if not isinstance(response, ModelResponse):
+        return None
+    return stand_in.reply(
+        "\n".join(filter(None, map(ItemHelpers.extract_text, response.output))),
+        calls_tools=any(item.type.endswith("_call") for item in response.output),
+        finish_reason="length"
+        if any(getattr(item, "status", "") == "incomplete" for item in response.output)
+        else None,
+        tokens=(response.usage.input_tokens, response.usage.output_tokens),
+    )

@@ -1,0 +1,82 @@
+"""Where the engine runs. Every connection answers alike, blocks, and is safe across threads."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from mcp_context.client.tools import Image, Retrieved
+from mcp_context.engine import Engine
+from mcp_context.errors import InputError
+from mcp_context.settings import Settings
+
+Server = str | Sequence[str] | Engine | None
+
+
+class Connection(Protocol):
+    sends_arrays: bool
+    """Arrays are serialised on their way, so a cursor saves time."""
+
+    def open(self) -> None: ...
+
+    def close(self) -> None: ...
+
+    def call(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The fields of a host tool's reply."""
+
+    def retrieve(self, tool: str, arguments: dict[str, Any]) -> Retrieved: ...
+
+
+class InProcess:
+    sends_arrays = False
+
+    def __init__(self, engine: Engine, *, owned: bool) -> None:
+        self._engine = engine
+        self._owned = owned
+
+    def open(self) -> None:
+        pass
+
+    def close(self) -> None:
+        if self._owned:
+            self._engine.close()
+
+    def call(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        reply = getattr(self._engine, tool)(**arguments)
+        return dict(vars(reply)) if reply else {}
+
+    def retrieve(self, tool: str, arguments: dict[str, Any]) -> Retrieved:
+        if tool == "grep_history":
+            return Retrieved(self._engine.grep_history(**arguments))
+        page = self._engine.read_history(**arguments)
+        return Retrieved(page.text, [Image(image.mime, image.data) for image in page.images if image.data])
+
+
+_ENGINE_SETTINGS = ("store", "namespace", "keep_rounds", "summary_attempts", "hint", "mirror")
+
+
+def connect(server: Server, token: str | None, timeout: float, settings: dict[str, Any]) -> Connection:
+    is_url = isinstance(server, str) and server.startswith(("http://", "https://"))
+    if unknown := [name for name in settings if name not in _ENGINE_SETTINGS]:
+        raise InputError(f"Unknown setting {unknown[0]!r}. The settings are: {', '.join(_ENGINE_SETTINGS)}.")
+    if settings and (is_url or isinstance(server, Engine)):
+        raise InputError(f"`{next(iter(settings))}` is set where that server or engine is started, not on its client.")
+    if token is not None and not is_url:
+        raise InputError("`token` is for a server at an http:// or https:// URL.")
+    if isinstance(server, Engine):
+        return InProcess(server, owned=False)
+    as_text = {name: str(value) for name, value in settings.items() if value is not None}
+    loaded = None if is_url else Settings.load(**as_text)
+    if server is None and loaded:
+        return InProcess(loaded.engine(), owned=True)
+
+    from mcp_context.client import remote  # the MCP SDK takes a second to import
+
+    if isinstance(server, str) and is_url:
+        return remote.at_url(server, token, timeout)
+    if server == "stdio":
+        return remote.subprocess(remote.OWN_COMMAND, as_text, timeout)
+    if isinstance(server, list | tuple) and server:
+        return remote.subprocess(server, as_text, timeout)
+    raise InputError(
+        'The server must be "stdio", a command as a list, an http:// or https:// URL, or an Engine. '
+        "For a database, pass `store=`."
+    )

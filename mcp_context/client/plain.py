@@ -1,0 +1,32 @@
+"""What hosts keep in their histories, as the JSON that their SDKs would send."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from mcp_context import limits
+from mcp_context.errors import InputError
+
+
+def plain(value: Any, depth: int = limits.NESTING) -> Any:
+    """A deep copy that shares only its strings, so later changes to `value` do not reach it."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if not depth:
+        raise InputError(f"A message is nested deeper than the limit of {limits.NESTING} levels. Flatten it.")
+    if isinstance(value, dict | Mapping):
+        return {key: item if type(item) is str else plain(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, depth - 1) for item in value]
+    if hasattr(value, "model_dump"):
+        local = getattr(type(value), "__api_exclude__", None) and value.__api_exclude__  # such as `parsed`
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=local, warnings=False)
+    if isinstance(value, bytes):  # Gemini's inline data
+        return b64encode(value).decode()
+    raise InputError(f"A message holds a {type(value).__name__}. Pass dicts, lists, or the SDK's own objects.")
+
+
+def plain_messages(messages: Iterable[Any]) -> list[dict[str, Any]]:
+    if isinstance(messages, str | Mapping) or not isinstance(messages, Iterable):
+        raise InputError(f"The messages must be a list, not a {type(messages).__name__}.")
+    return [plain(message) for message in messages]

@@ -1,0 +1,96 @@
+"""The host's side of the loop: how to call its model, and how to read what comes back."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from mcp_context.arguments import ProviderError
+from mcp_context.client.plain import plain
+from mcp_context.errors import InputError
+
+Messages = list[dict[str, Any]]
+
+_ARRAYS = {"messages": None, "input": "responses", "contents": "gemini"}
+_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
+# A summary is free text, read in one piece. All else stays, because the cache and Claude's thinking depend on it.
+_NOT_FOR_A_SUMMARY = ("stream", "stream_options", "response_format", "text_format", "output_format", "n", "stop")
+_FORMAT_HOLDERS = ("text", "output_config")
+
+
+def raw_reply(response: Any) -> dict[str, Any] | None:
+    """None for what holds no whole reply, such as a stream."""
+    return plain(response) if isinstance(response, Mapping) or hasattr(response, "model_dump") else None
+
+
+@dataclass
+class Request:
+    """One request to a model. Both functions may be async."""
+
+    messages: Iterable[Any]
+    send: Callable[[Messages], Any]
+    summarize: Callable[[Messages, int], Any]
+    """Also takes the most tokens to write."""
+    raw: Callable[[Any], dict[str, Any] | None] = raw_reply
+    """What either function returned, in a provider's shape."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """What the request itself says of the options of `fit_context`."""
+
+
+def request_to(function: Callable[..., Any], messages: Iterable[Any] | None, given: dict[str, Any]) -> Request:
+    """The request `function(messages, **given)`, or `function(**given)` where the array is one of `given`."""
+    key = next((name for name in _ARRAYS if name in given), None) if messages is None else None
+    if messages is None and key is None:
+        raise InputError("Pass the array after the function, or as `messages=`, `input=` or `contents=`.")
+    array: Any = given[key] if key else messages
+    if isinstance(array, str) and key in ("input", "contents"):
+        array = [{"role": "user", **({"content": array} if key == "input" else {"parts": [{"text": array}]})}]
+
+    def invoke(fitted: Messages, arguments: dict[str, Any]) -> Any:
+        return function(**arguments | {key: fitted}) if key else function(fitted, **arguments)
+
+    model = given.get("model")
+    return Request(
+        array,
+        send=lambda fitted: invoke(fitted, given),
+        summarize=lambda fitted, max_tokens: invoke(fitted, _for_a_summary(given, max_tokens)),
+        options={
+            "format": _ARRAYS[key] if key else None,
+            "model": model if isinstance(model, str) else None,
+            "max_output_tokens": next((given[name] for name in _LIMITS if isinstance(given.get(name), int)), None),
+        },
+    )
+
+
+def _for_a_summary(given: dict[str, Any], max_tokens: int) -> dict[str, Any]:
+    arguments = {name: value for name, value in given.items() if name not in _NOT_FOR_A_SUMMARY}
+    for name in _FORMAT_HOLDERS:
+        if isinstance(given.get(name), Mapping):
+            arguments[name] = {key: value for key, value in given[name].items() if key != "format"}
+    if forces_a_call(given.get("tool_choice")):
+        del arguments["tool_choice"]
+    if leaves_room_to_think(max_tokens, given.get("thinking")):
+        arguments |= {name: max_tokens for name in _LIMITS if isinstance(given.get(name), int)}
+    return arguments
+
+
+def forces_a_call(tool_choice: Any) -> bool:
+    kind = tool_choice.get("type") if isinstance(tool_choice, Mapping) else tool_choice
+    return bool(kind) and kind not in ("auto", "none")
+
+
+def leaves_room_to_think(max_tokens: int, thinking: Any) -> bool:
+    """Anthropic refuses a `max_tokens` that is not above the thinking budget."""
+    return not isinstance(thinking, Mapping) or max_tokens > (thinking.get("budget_tokens") or 0)
+
+
+def provider_error(error: Exception) -> ProviderError:
+    """The status and body in an exception of an SDK, a framework, httpx or requests."""
+    response = getattr(error, "response", None)
+    statuses = [
+        getattr(holder, name, None) for holder in (error, response) for name in ("status_code", "status", "code")
+    ]
+    try:
+        body = getattr(error, "body", None) or getattr(response, "text", "")
+    except Exception:  # a streamed body that was never read
+        body = ""
+    return {"status": next((s for s in statuses if type(s) is int), None), "body": f"{error}\n{body}"[:20_000]}
