@@ -116,17 +116,15 @@ def stats(
         held = {space: scope.store.conversations(space) for space in scope.namespaces}
         disk = scope.store.database.disk_bytes() if scope.exists else 0
     totals = {
-        space: {"conversations": len(all), "rounds": sum(c.rounds for c in all), "bytes": sum(c.size for c in all)}
-        for space, all in held.items()
+        space: {"conversations": len(found), "bytes": sum(each.size for each in found)} for space, found in held.items()
     }
     if as_json:
-        say_json({"store": scope.location, "disk_bytes": disk, "this_repository": scope.here, "namespaces": totals})
+        say_json({"store": scope.location, "disk_bytes": disk, "here": scope.here, "namespaces": totals})
         return
     rows = [
-        (scope.label(space), f"{row['conversations']:,}", f"{row['rounds']:,}", terminal.size(row["bytes"]))
-        for space, row in totals.items()
+        (scope.label(space), f"{row['conversations']:,}", terminal.size(row["bytes"])) for space, row in totals.items()
     ]
-    terminal.say_table(("Namespace", "Conversations", "Rounds", "Originals"), rows, "<>>>")
+    terminal.say_table(("Namespace", "Conversations", "Originals"), rows, "<>>")
     say(f"\nThe store is {one_line(scope.location)}, and takes {terminal.size(disk)} in all.{scope.elsewhere}")
 
 
@@ -139,4 +137,4 @@ def _clipped(line: str) -> str:
 
 
 def _attachments(record: Record) -> list[str]:
-    return [f"[{one_line(part.mime, 40)}]" for part in record.parts() if part.mime]
+    return [f"[{one_line(part.mime[:40])}]" for part in record.parts() if part.mime]

@@ -119,9 +119,9 @@ class _Array:
     def __init__(self, file: Path, *, model: str | None, format: str | None, **options: Any) -> None:
         expect_input(file)
         with open_rows(file) as rows:
-            found = transcripts(rows)
-            is_log = bool(found) and found[0].source != "messages"
             values = [value for _, value in rows.head]
+            found = transcripts(rows, required=arrays.array_in(values[0]) != [])
+            is_log = bool(found) and found[0].source != "messages"
             if rows.bad and not is_log:  # going on would drop a message from the request
                 raise InputError(f"{min(rows.bad)}.")
             if not is_log and len(values) > 1 and any(arrays.array_in(value) is not None for value in values):

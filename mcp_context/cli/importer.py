@@ -62,8 +62,8 @@ class Importer:
                 if any(is_export_line(value) for _, value in rows.head):
                     found = []
                     self._add_export(path, rows)
-                elif not (found := transcripts(rows)):
-                    raise InputError(f"{min(rows.bad)}." if rows.bad else "it holds no messages.")
+                else:
+                    found = transcripts(rows, required=True)
         except InputError as error:
             (self.skipped if optional else self.errors).append(str(error))
             return

@@ -9,7 +9,6 @@ from typer import Argument, Option
 from mcp_context.cli import terminal
 from mcp_context.cli.files import expect_input, note_bad_lines, private_file
 from mcp_context.cli.options import FormatOption, JsonOption
-from mcp_context.errors import InputError
 from mcp_context.hosts.logs import open_rows, transcripts
 
 app = typer.Typer()
@@ -42,8 +41,7 @@ def replay(
 
     expect_input(file)
     with open_rows(file) as rows:
-        if not (found := transcripts(rows)):
-            raise InputError(f"{min(rows.bad)}." if rows.bad else "it holds no messages.")
+        found = transcripts(rows, required=True)
     note_bad_lines(file, rows.bad)
     setup = Setup(tool, keep_rounds, model, context_window, Prices(cache_read, cache_write), format)
     report = measure(found[0], file.name, setup)
@@ -57,7 +55,7 @@ def replay(
     else:
         terminal.say(f"{terminal.one_line(report.source)}\n")
         terminal.say_table(HEAD, [way.row() for way in report.ways], "<" + ">" * (len(HEAD) - 1))
-        terminal.say(f"\n{report.headline}\n")
+        terminal.say(f"\n{report.headline}\n{report.caveat}".rstrip() + "\n")
         terminal.say("\n".join(f"- {terminal.one_line(note)}" for note in report.notes))
     if html:
         terminal.note(f"Wrote {html}. It holds the conversation's tool output, so read it before you share it.")

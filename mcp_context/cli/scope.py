@@ -27,13 +27,8 @@ class Held(NamedTuple):
 
     def as_json(self) -> dict[str, object]:
         found = self.conversation
-        times = {"created": found.created, "used": found.used}
-        return {
-            "namespace": self.namespace,
-            "conversation": found.name,
-            "rounds": found.rounds,
-            "bytes": found.size,
-        } | times
+        figures = {"bytes": found.size, "created": found.created, "used": found.used}
+        return {"namespace": self.namespace, "conversation": found.name} | figures
 
     def origin_of(self, record: Record) -> dict[str, object]:
         place = {"namespace": self.namespace, "conversation": self.conversation.name, "ref": record.ref}
@@ -89,7 +84,7 @@ class Scope:
         return f" The store has {terminal.counted(others, 'other namespace')}: add --all." if others else ""
 
     def label(self, namespace: str) -> str:
-        return terminal.one_line(namespace) + " (this repository)" * (namespace == self.here)
+        return terminal.one_line(namespace) + " (here)" * (namespace == self.here)
 
     def __str__(self) -> str:
         names = [self.label(space) for space in self.namespaces]
@@ -109,7 +104,7 @@ def open_scope(location: str | None, namespace: str | None, everything: bool) ->
 
 def say_conversations(held: list[Held]) -> None:
     rows = [
-        (each.name, terminal.date(each.used), f"{each.rounds:,}", terminal.size(each.size), namespace)
+        (each.name, terminal.date(each.created), terminal.date(each.used), terminal.size(each.size), namespace)
         for namespace, each in held
     ]
-    terminal.say_table(("Conversation", "Last used", "Rounds", "Size", "Namespace"), rows, "<<>><")
+    terminal.say_table(("Conversation", "Stored", "Last used", "Size", "Namespace"), rows, "<<<><")

@@ -17,9 +17,7 @@ def visible(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
-def one_line(text: str, width: int | None = None) -> str:
-    if width is not None and len(text) > width:
-        text = text[: width - 1] + "…"
+def one_line(text: str) -> str:
     return visible(text).replace("\n", "\\n").replace("\t", "\\t")
 
 

@@ -9,7 +9,6 @@ from typing import Any, Literal
 from mcp_context.errors import InputError
 from mcp_context.formats.base import Call, Format, Message, Reading
 from mcp_context.formats.parts import Part, text_of
-from mcp_context.history.records import call_label
 from mcp_context.shrink.tokens import count, count_parts
 
 _WORD = re.compile(r"\w{6,}", re.ASCII)
@@ -26,7 +25,7 @@ class Block:
     kind: Literal["user", "reasoning", "speech", "call", "result"]
     text: str
     media: tuple[Part, ...] = ()
-    call: str = field(default="", compare=False)
+    call: Call | None = field(default=None, compare=False)
     """For a result, the call behind it."""
 
     @property
@@ -80,8 +79,7 @@ class BlockReader:
             call = next((call for call in open_calls if call.id == slot.call_id), None)
             if call:
                 open_calls.remove(call)
-            label = f"{call.tool}({call_label(call.text)})" if call else slot.tool
-            yield Block("result", text_of(parts), _media(parts), label)
+            yield Block("result", text_of(parts), _media(parts), call)
         yield from (Block("reasoning", text) for text in reading.reasoning)
         for part in reading.said:
             yield Block("speech" if reading.role == "model" else "user", part.text, _media([part]))

@@ -5,6 +5,7 @@ To score a rule, with `recording = Recording(format, [(messages, 0)])` for each 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -58,6 +59,18 @@ class Recording:
     def sliding(self, rounds: int) -> Meter:
         """With every result before the last `rounds` rounds cleared, anew on each request."""
         return self._measure(lambda request: _slid(request.blocks, rounds))
+
+    def on_arrival(self, shorten: Callable[[Block], str | None]) -> Meter:
+        """With each result replaced once and for all by what `shorten` makes of it, if anything."""
+        shown: dict[int, Block] = {}
+
+        def arrived(block: Block) -> Block:
+            if id(block) not in shown:
+                text = shorten(block) if block.kind == "result" else None
+                shown[id(block)] = block if text is None else replace(block, text=text)
+            return shown[id(block)]
+
+        return self._measure(lambda request: list(map(arrived, request.blocks)))
 
     def replay(self, shrink: Shrink, watch: Callable[[Request, list[Block]], None] | None = None) -> Meter:
         """With `shrink` called before each request, in order. `watch` is shown each request and what was sent."""

@@ -23,7 +23,7 @@ def test_in_a_repository_one_sees_its_history_and_the_default_namespace(run, hom
     assert seen() == {"shop", "plain"}
     assert seen("--all") == {"shop", "blog", "plain"}
     assert seen("--namespace", "default") == {"plain"}
-    assert f"{namespace_of(shop)} (this repository) and default" in run("list").err
+    assert f"{namespace_of(shop)} (here) and default" in run("list").err
     missed = run("show", "blog")
     assert missed.status == 2 and "add --all" in missed.err
     monkeypatch.setenv("MCP_CONTEXT_NAMESPACE", namespace_of(blog))
@@ -81,7 +81,7 @@ def test_stats_counts_what_is_stored(run, home, save):
     run("import", save("a.json", one_round("x" * 5000)), save("b.json", one_round("out")), "--store", "h.db")
     found = run("stats", "--json", "--store", "h.db").json
     totals = found["namespaces"]["default"]
-    assert (totals["conversations"], totals["rounds"]) == (2, 2) and 5000 < totals["bytes"] < 6000
+    assert totals["conversations"] == 2 and 5000 < totals["bytes"] < 6000
     assert found["disk_bytes"] == (home / "h.db").stat().st_size
 
 

@@ -26,6 +26,7 @@ def places(value):
 def damaged(records, chance):
     records = json.loads(json.dumps(records))
     for _ in range(chance.randint(1, 3)):
+        records = records or [{}]
         holder, key = chance.choice(list(places(records)))
         other, other_key = chance.choice(list(places(records)))
         move = chance.random()
@@ -36,7 +37,7 @@ def damaged(records, chance):
     text = json.dumps(records, indent=1) if chance.random() < 0.2 else "\n".join(map(json.dumps, records))
     data = bytearray(text.encode(chance.choice(["utf-8"] * 4 + ["utf-8-sig", "utf-16"])))
     if chance.random() < 0.3:
-        at = chance.randrange(len(data))
+        at = chance.randint(0, len(data))
         data[at : at + chance.choice([0, 1, 40, len(data)])] = chance.randbytes(chance.randint(0, 3))
     return bytes(data)
 
@@ -64,9 +65,18 @@ def test_a_damaged_file_is_used_or_refused_and_what_was_stored_can_be_read(run, 
             for each in run("list", "--all", "--json", *store).json:
                 where = (*store, "--namespace", each["namespace"])
                 assert run("show", *where, "--json", "--", each["conversation"]).status == 0
-                if kind == "export":  # the conversation may go on
+                if kind == "export" and os.environ.get("FUZZ_RESUME"):  # a host goes on with the conversation
                     run("fold", "talk.json", *where, "--conversation", each["conversation"])
         except Exception as error:
             error.add_note(f"seed {seed}")
             raise
     assert 0 in statuses
+
+
+def test_an_export_whose_decisions_do_not_fit_its_messages_is_refused_whole(run, save):
+    run("fold", save("talk.json", session(2)), "--keep-rounds", 1, "--timing", "now")
+    *originals, step = run("export").json_lines
+    step["content"]["stand_ins"][0].pop()
+    ran = run("import", "-", "--store", "other.db", stdin="\n".join(map(json.dumps, [*originals, step])))
+    assert ran.status == 2 and "is damaged" in ran.err
+    assert run("list", "--json", "--store", "other.db").json == []

@@ -8,7 +8,7 @@ from mcp_context.replay.blocks import Block
 from mcp_context.replay.meter import Meter, Needs, Prices, score
 from mcp_context.replay.simulate import Recording
 from tests.cli.example import session
-from tests.cli.logs import claude_session, codex_session, one_round, write_lines
+from tests.cli.logs import ClaudeLog, claude_session, codex_session, one_round, write_lines
 
 
 def block(word):
@@ -66,6 +66,19 @@ def test_a_log_is_replayed_across_its_compaction(run, home, log_of):
     found = run("replay", write_lines(home / "log.jsonl", log_of()), "--json", "--html", "page.html").json
     assert found["requests"] == (4 if log_of is claude_session else 3)
     assert '<path class="restart"' in (home / "page.html").read_text("utf-8")
+
+
+def test_a_log_also_says_what_its_hosts_hooks_alone_would_save(run, home):
+    def bills(command):
+        log = ClaudeLog()
+        log.user("go")
+        log.call("a1", "t1", command)
+        log.result("t1", "".join(f"line {number}\n" for number in range(10_000)))
+        log.say("a2", "done")
+        return run("replay", write_lines(home / "log.jsonl", log.records), "--json").json["hooks"]["bill"]
+
+    assert bills("make") < 0.3 and bills("cat notes.txt") == 1
+    assert "Cutting alone lowers the bill by 0%" in run("replay", "log.jsonl").out
 
 
 def test_a_file_without_an_answer_says_so(run, save):

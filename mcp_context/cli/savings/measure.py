@@ -1,5 +1,6 @@
-"""One conversation, sent three ways."""
+"""One conversation, sent in several ways."""
 
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from mcp_context.cli import terminal
@@ -8,12 +9,19 @@ from mcp_context.engine import Engine
 from mcp_context.errors import InputError
 from mcp_context.formats import FORMATS, detect
 from mcp_context.formats.base import Message
+from mcp_context.history.store import open_store
+from mcp_context.hosts.arrival import Archive
 from mcp_context.hosts.logs import Transcript
-from mcp_context.replay.meter import Prices
+from mcp_context.hosts.rules import Rules
+from mcp_context.replay.meter import Meter, Prices
 from mcp_context.replay.simulate import Recording
 
 # A host names its model, but a saved array often does not, and signed thinking of no known model blocks most folds.
 ASSUMED_CLAUDE = "claude-opus-4-6"
+_HOOKS = {
+    "Claude Code": "Claude Code lets its hooks cut a result on arrival, and fold only when it compacts.",
+    "Codex": "Codex lets its hooks at most cut a result on arrival.",
+}
 
 
 class Setup(NamedTuple):
@@ -61,14 +69,28 @@ def measure(transcript: Transcript, name: str, setup: Setup) -> Report:
     ]
     if model != named:
         notes.append(f"The file names no model, so {model} is assumed. Pass --model for another.")
-    if transcript.source != "messages":
-        notes.append(f"This is the saving when every request is shrunk. {transcript.source}'s hooks allow less.")
+    hooks, caveat = None, ""
+    if transcript.source in _HOOKS:
+        hooks = Way("hooks", "Cut on arrival only", _with_hooks(recording), whole)
+        caveat = f"{_HOOKS[transcript.source]} Cutting alone lowers the bill by {max(1 - hooks.score.bill, 0):.0%}."
     return Report(
-        source=f"{name}: {terminal.counted(len(recording), 'request')}, {named or format}",
+        source=f"{name}: {terminal.counted(len(recording), 'request')}, {named or f'{format} format'}",
         whole=Way("whole", "Doing nothing", whole, whole),
         sliding=Way("sliding", f"Sliding window of {terminal.counted(setup.keep_rounds, 'round')}", sliding, whole),
+        hooks=hooks,
         ours=ours,
         steps=changes.steps,
         restarts=changes.restarts,
+        caveat=caveat,
         notes=notes,
     )
+
+
+def _with_hooks(recording: Recording) -> Meter:
+    with closing(open_store(":memory:")) as store:
+        archive = Archive(store, "replay", Rules())
+        return recording.on_arrival(
+            lambda result: (
+                result.call and archive.receive("replay", result.call.tool, result.call.arguments, result.text)
+            )
+        )

@@ -6,6 +6,7 @@ from importlib.resources import files
 from mcp_context.cli.savings.chart import chart
 from mcp_context.cli.savings.report import HEAD, Change, Report, Way
 from mcp_context.cli.terminal import counted, one_line, visible
+from mcp_context.history.records import call_label
 
 
 def page(report: Report) -> str:
@@ -30,6 +31,7 @@ def page(report: Report) -> str:
 <body>
 <p class="source">{_text(report.source)}</p>
 <h1>{_text(report.headline)}</h1>
+{f"<p>{_text(report.caveat)}</p>" if report.caveat else ""}
 <div class="wide"><table>
 <thead><tr>{"".join(f'<th scope="col">{title}</th>' for title in HEAD)}</tr></thead>
 <tbody>{"".join(map(_row, report.ways))}</tbody>
@@ -52,11 +54,12 @@ def _row(way: Way) -> str:
 
 def _change(change: Change, *, opened: bool) -> str:
     original, shown, _ = change
+    call = f"{original.call.tool[:80]}({call_label(original.call.text)})" if original.call else "result"
     sides = (("Original", original), ("What the model saw", shown))
     # A parser drops the first line feed after <pre>.
     figures = (f"<figure><figcaption>{title}</figcaption><pre>\n{_text(b.text)}</pre></figure>" for title, b in sides)
     return (
-        f"<details{' open' * opened}><summary><code>{escape(one_line(original.call or 'result', 300))}</code>"
+        f"<details{' open' * opened}><summary><code>{escape(one_line(call))}</code>"
         f'<span class="size">{original.tokens:,} → {counted(shown.tokens, "token")}</span></summary>\n'
         f'<div class="pair">{"".join(figures)}</div></details>'
     )

@@ -92,14 +92,17 @@ class Report:
     source: str
     whole: Way
     sliding: Way
+    hooks: Way | None
+    """For a host's log: what that host's hooks can do."""
     ours: Way
     steps: list[Step]
     restarts: list[int]
+    caveat: str
     notes: list[str]
 
     @property
     def ways(self) -> tuple[Way, ...]:
-        return self.whole, self.sliding, self.ours
+        return tuple(filter(None, (self.whole, self.sliding, self.hooks, self.ours)))
 
     @property
     def requests(self) -> int:
@@ -111,7 +114,8 @@ class Report:
             return "mcp-context would change nothing here: no result is large or old enough for that to pay."
         billed, sent = 1 - self.ours.score.bill, 1 - self.ours.score.sent
         verb = "lower" if billed >= 0 else "raise"
-        return f"mcp-context would {verb} the input bill by {abs(billed):.0%}, and send {sent:.0%} fewer tokens."
+        subject = "Shrinking every request" if self.hooks else "mcp-context"
+        return f"{subject} would {verb} the input bill by {abs(billed):.0%}, and send {sent:.0%} fewer tokens."
 
 
 def _results(blocks: list[Block]) -> list[Block]:

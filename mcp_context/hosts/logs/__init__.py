@@ -1,5 +1,6 @@
 """Reads conversations from files: the hosts' own logs, and message arrays. Another host's log is one more module."""
 
+from mcp_context.errors import InputError
 from mcp_context.hosts.logs import arrays, claude_code, codex
 from mcp_context.hosts.logs.rows import STANDARD_INPUT, BadLine, Rows, open_rows
 from mcp_context.hosts.logs.transcript import Stretch, Transcript
@@ -7,11 +8,11 @@ from mcp_context.hosts.logs.transcript import Stretch, Transcript
 __all__ = ["STANDARD_INPUT", "BadLine", "Rows", "Stretch", "Transcript", "open_rows", "transcripts"]
 
 
-def transcripts(rows: Rows) -> list[Transcript]:
+def transcripts(rows: Rows, *, required: bool = False) -> list[Transcript]:
     """The conversations in a file, without empty ones. What cannot be used is noted in `rows.bad`.
 
     Raises:
-        InputError: The file is of no known kind.
+        InputError: The file is of no known kind, or messages are `required` and it has none.
     """
     sample = [item for _, value in rows.head for item in (value[:20] if isinstance(value, list) else [value])]
     records = [item for item in sample if isinstance(item, dict) and "role" not in item]
@@ -19,4 +20,7 @@ def transcripts(rows: Rows) -> list[Transcript]:
     found: list[Transcript] = next(hosts, arrays).read(rows)
     for transcript in found:
         transcript.stretches = [stretch for stretch in transcript.stretches if stretch.messages]
-    return [transcript for transcript in found if transcript.stretches]
+    found = [transcript for transcript in found if transcript.stretches]
+    if required and not found:
+        raise InputError(f"{min(rows.bad)}." if rows.bad else "it holds no messages.")
+    return found

@@ -17,6 +17,8 @@ _EXPECTED = (
 def read(rows: Rows) -> list[Transcript]:
     """A file with several arrays is taken as the successive requests of one conversation."""
     transcript = Transcript("messages")
+    if any(isinstance(value, dict) and {"seq", "ref"} <= value.keys() for _, value in rows.head):
+        raise InputError("it is an export. Import it, and `show CONVERSATION --json` gives its messages.")
     if not any(_is_message(value) or array_in(value) is not None for _, value in rows.head):
         raise InputError(f"it holds {_describe(rows.head[0].value)}. {_EXPECTED}")
     for line, value in rows:

@@ -106,9 +106,11 @@ class _Thread:
 
 
 def _message(record: dict[str, Any]) -> dict[str, Any] | None:
+    message = record.get("message")
+    if isinstance(message, dict) and "role" in message:
+        return message
     if record.get("type") in ("user", "assistant"):
-        message = record.get("message")
-        return message if isinstance(message, dict) else {}
+        return {}
     attachment = record.get("attachment")
     if isinstance(attachment, dict) and attachment.get("type") == "queued_command":  # typed while the model worked
         return {"role": "user", "content": attachment.get("prompt")}

@@ -40,12 +40,11 @@ class Rows:
 
     def __init__(self, text: IO[str]) -> None:
         self.bad: list[BadLine] = []
-        self.is_lines = True
         self._rows = self._read(text)
         self.head = list(islice(self._rows, _SAMPLE_LINES))
         """The first few rows, by which a file is recognised. Iteration includes them."""
         if not self.head:
-            raise InputError(str(self.bad[0]) if self.bad else "it is empty.")
+            raise InputError(f"{self.bad[0]}." if self.bad else "it is empty.")
 
     def __iter__(self) -> Iterator[Row]:
         return chain(self.head, self._rows)
@@ -65,7 +64,6 @@ class Rows:
     def _read(self, text: IO[str]) -> Iterator[Row]:
         sample = list(islice(text, _SAMPLE_LINES))
         if not _is_lines(sample):
-            self.is_lines = False
             yield from _documents("".join(sample) + text.read())
             return
         for number, line in enumerate(chain(sample, text), 1):
