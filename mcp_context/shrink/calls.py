@@ -1,28 +1,57 @@
 """What a call is for, as far as its tool's name and its arguments tell."""
 
 import re
-from typing import Any
+from typing import Any, Literal
+
+Purpose = Literal["code", "prose", "output", "other"]
+"""Text to work on, text to take in, the output of a search or a command, or what an unknown tool gave."""
 
 _READERS = re.compile(r"(?i)(?:^|[_.:/-])(?:read|view|open|cat)(?:_?(?:many_|text_|multiple_)?files?)?$")
+_SEARCHERS = re.compile(r"(?i)(?:^|[_.:/-])(?:grep|glob|ls|list_dir(?:ectory)?|grep_search|search_file_content)$")
+_SHELLS = re.compile(r"(?i)bash|shell|exec_command|terminal")
 _PATH_KEYS = ("file_path", "filePath", "path", "absolute_path", "filename", "file", "target_file")
 # One plain command that prints files, perhaps after `cd` and before a filter that picks lines.
 _SHELL_READ = re.compile(
-    r"\s*(?:cd\s+\S+\s*&&\s*)?(?:cat|nl|head|tail|sed\s+-n)\s[^|;&<>\n]*?([^\s|;&<>]+)\s*(?:\|\s*(?:sed|head|tail)\s[^|;&]*)?"
+    r"\s*(?:cd\s+\S+\s*&&\s*)?(?:cat|nl|head|tail|sed\s+-n)\s(?:[^|;&<>\n]*\s)?([^\s|;&<>]+)"
+    r"\s*(?:\|\s*(?:sed|head|tail)\s[^|;&]*)?"
 )
+_SHOWS_CODE = re.compile(r"(?:^|&& |; )(?:cat [^<>]|sed -n|nl |git show \S+:)|\b(?:grep|rg)\b[^|;&]* -[ABC] ?\d")
+_PROSE = (".md", ".txt", ".rst", ".json", ".log", ".csv")
+_COMMAND_CHARS = 500
 
 
 def file_read(tool: str, arguments: Any) -> str | None:
     """The file that the call asks to see, if that is what it does."""
     if not isinstance(arguments, dict):
         return None
-    command = arguments.get("command") or arguments.get("cmd")
+    command = _command(arguments)
     if _READERS.search(tool) or command == "view":
         return next((arguments[key] for key in _PATH_KEYS if isinstance(arguments.get(key), str)), tool)
-    if isinstance(command, list) and command:
-        command = command[-1]
-    found = _SHELL_READ.fullmatch(command) if isinstance(command, str) and len(command) < 500 else None
+    found = _SHELL_READ.fullmatch(command) if 0 < len(command) < _COMMAND_CHARS else None
     return found[1].strip("'\"") if found else None
 
 
 def reads_file(tool: str, arguments: Any) -> bool:
     return file_read(tool, arguments) is not None
+
+
+def purpose_of(tool: str, arguments: Any) -> tuple[Purpose, str | None]:
+    """With the name of the file that the call reads, if any."""
+    if file := file_read(tool, arguments):
+        return "prose" if file.lower().endswith(_PROSE) else "code", file.replace("\\", "/").rpartition("/")[2] or None
+    if not isinstance(arguments, dict):
+        return "other", None
+    if _SEARCHERS.search(tool):
+        with_context = any(arguments.get(key) for key in ("-A", "-B", "-C", "context"))
+        return "code" if with_context else "output", None
+    if _SHELLS.search(tool):
+        command = _command(arguments)[:_COMMAND_CHARS]
+        return "code" if "<<" not in command and _SHOWS_CODE.search(command) else "output", None
+    return "other", None
+
+
+def _command(arguments: dict[str, Any]) -> str:
+    command = arguments.get("command") or arguments.get("cmd")
+    if isinstance(command, list) and command:
+        command = command[-1]
+    return command if isinstance(command, str) else ""
