@@ -11,13 +11,11 @@ def archive_output(
     store: Store, namespace: str, conversation: str, text: str, *, tool: str = "", call: str = "", at: float
 ) -> str:
     """Store `text` durably, and return its ref."""
+    meta = {"tool": tool, "call": call_label(call)}
     for attempts_left in reversed(range(_ATTEMPTS)):
         ref = new_ref()
         try:
-            with store.database.writing():
-                claimed = store.claim(namespace, conversation, at)
-                meta = {"tool": tool, "call": call_label(call)}
-                store.append(namespace, claimed, [Record("output", ref, at, meta, text)])
+            store.add(namespace, conversation, [Record("output", ref, at, meta, text)])
             break
         except Conflict:
             if not attempts_left:

@@ -8,7 +8,7 @@ import shlex
 from pathlib import Path
 
 from mcp_context.errors import StoreError
-from mcp_context.history.store import Store, key
+from mcp_context.history.store import MIRROR_FILE, Store, key, remove_mirror
 from mcp_context.history.transfer import export_lines
 
 _HEAD = re.compile(rb'\{"conversation":"(?:[^"\\]|\\.)*","seq":(\d+),')
@@ -23,7 +23,7 @@ class Mirror:
     def path(self, conversation: str) -> Path:
         plain = re.sub(r"[^A-Za-z0-9_-]+", "-", conversation)[:24].strip("-")
         digest = hashlib.sha256(key(self._namespace) + b"\xff" + key(conversation)).hexdigest()[:12]
-        return self._folder / f"{plain}-{digest}".lstrip("-") / "history.jsonl"
+        return self._folder / f"{plain}-{digest}".lstrip("-") / MIRROR_FILE
 
     def hint(self, conversation: str) -> str:
         # An original's own line comes before any other that names its ref.
@@ -31,16 +31,20 @@ class Mirror:
 
     def update(self, name: str) -> None:
         path = self.path(name)
+        if not (found := self._store.conversation(self._namespace, name)):
+            return
+        # Noted first, so that no crash leaves a file that a deletion would not find.
+        self._store.note_mirror(found, path)
         # The store's lock on the conversation keeps two processes from appending the same lines.
         with self._store.database.writing():
-            if not (found := self._store.conversation(self._namespace, name)):
+            if not self._store.conversation_by_id(found.id):
                 return
             conversation = self._store.claim(self._namespace, name, found.used)
             try:
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 path.parent.mkdir(mode=0o700, exist_ok=True)
                 with open(path, "a+b", opener=lambda file, flags: os.open(file, flags, 0o600)) as file:
-                    first = next(export_lines(self._store, conversation), "").encode()
+                    first = next(export_lines(self._store, conversation, stop=1), "").encode()
                     size, count = _sound_part(file.fileno(), first)
                     file.truncate(size)
                     file.writelines(line.encode() for line in export_lines(self._store, conversation, count))
@@ -48,7 +52,7 @@ class Mirror:
                 raise StoreError(f"The mirror {path} cannot be written: {error.strerror}.") from error
 
     def remove(self, conversation: str) -> None:
-        self.path(conversation).unlink(missing_ok=True)
+        remove_mirror(self.path(conversation).parent)
 
 
 def _sound_part(descriptor: int, first_line: bytes) -> tuple[int, int]:

@@ -16,7 +16,7 @@ class _Codecs(threading.local):
 
 
 _codecs = _Codecs()
-_DAMAGED = "The store is corrupt: stored text fails its checksum. Restore it from a backup."
+DAMAGED = "The store is corrupt: a record is missing or fails its checksum. Restore it from a backup."
 
 
 def pack(data: bytes) -> bytes:
@@ -26,12 +26,12 @@ def pack(data: bytes) -> bytes:
 def unpack(packed: bytes | None) -> bytes:
     try:
         return _codecs.decompressor.decompress(packed or b"?")
-    except (zstandard.ZstdError, MemoryError, TypeError) as error:
-        raise StoreError(_DAMAGED) from error
+    except (zstandard.ZstdError, MemoryError, OverflowError, TypeError) as error:
+        raise StoreError(DAMAGED) from error
 
 
 def parse(data: bytes) -> Any:
     try:
         return jsontext.from_bytes(data)
     except (ValueError, AttributeError) as error:
-        raise StoreError(_DAMAGED) from error
+        raise StoreError(DAMAGED) from error

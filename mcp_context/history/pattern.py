@@ -7,14 +7,10 @@ import re2
 
 from mcp_context import jsontext, limits
 from mcp_context.errors import InputError
-from mcp_context.history.segments import words_in
+from mcp_context.history import needles
 
-_ESCAPE = r"\\(?:[pPx]\{[^}]*\}|[pP].|x..|[0-7]+|.)"
-_CLASS = r"\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]"
-# Escapes, classes, repeated characters and counts: all that is left must occur as it is written.
-_UNCERTAIN = re.compile(rf"{_ESCAPE}|{_CLASS}|\w(?=[*?{{])|\{{[\d,]*\}}", re.DOTALL)
-_SYNTAX = re.compile(rf"{_ESCAPE}|\(\?P?<\w+>|\(\?[a-zA-Z-]+", re.DOTALL)
-_NEEDLES = 4
+_SYNTAX = re.compile(rf"{needles.ESCAPE}|\(\?P?<\w+>|\(\?[a-zA-Z-]+", re.DOTALL)
+_TEXT_ANCHOR = re.compile(r"\\[Az]|\(\?[a-zA-Z]*-[a-zA-Z]*m")
 
 
 class Pattern:
@@ -30,7 +26,7 @@ class Pattern:
         options.log_errors, options.literal, options.never_capture = False, literal, True
         options.case_sensitive = any(map(str.isupper, pattern if literal else _SYNTAX.sub("", pattern)))
         # A pattern that spells out a line break may cross one.
-        options.never_nl = "\n" not in pattern and (literal or "\\n" not in pattern)
+        options.never_nl = "\n" not in pattern and (literal or "\\n" not in re.findall(needles.ESCAPE, pattern))
         try:
             self.regex: Any = re2.compile((pattern if literal else f"(?m){pattern}").encode(), options)
         except re2.error as error:
@@ -39,9 +35,6 @@ class Pattern:
                 f"Invalid pattern: {cause}. The syntax is RE2, without look-around or back-references. "
                 'For plain text, pass mode="literal".'
             ) from None
-        certain = pattern if literal else _UNCERTAIN.sub(" ", pattern)
-        if not literal and (re.search(r"[|(]", certain) or "\\Q" in pattern):
-            certain = ""
-        words = {word.decode() for word in words_in(certain.encode()) if len(word) >= 3}
-        self.needles = sorted(words, key=len, reverse=True)[:_NEEDLES]
-        """Lower-case pieces of words that every match contains."""
+        self.needles = needles.in_literal(pattern) if literal else needles.in_regex(pattern)
+        self.is_anchored_to_text = not literal and bool(_TEXT_ANCHOR.search(pattern))
+        """It asks for the start or end of a whole text, so it cannot be run over several texts at once."""

@@ -1,15 +1,16 @@
 """Finding matches in stored text, newest record first."""
 
-from bisect import bisect_right
+from bisect import bisect_right, insort
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from mcp_context.errors import StoreError
 from mcp_context.history import segments
+from mcp_context.history.database import Conflict
 from mcp_context.history.pattern import Pattern
 from mcp_context.history.records import Record
-from mcp_context.history.segments import Sealed, Segment
+from mcp_context.history.segments import Member, Place, Segment
 from mcp_context.history.store import Conversation, Store
 from mcp_context.tool_names import RETRIEVAL, is_retrieval
 
@@ -43,62 +44,77 @@ def search(
 ) -> Iterator[Hit]:
     """Every hit, lazily. Without `conversation` or `ref`, in the whole namespace."""
     if ref is not None:
-        owner, seq = store.locate(namespace, ref, conversation)
-        record = next(store.records(owner, seq, seq + 1))
+        owner, record = store.owned_record(namespace, ref, conversation)
         yield from _hits(owner, record, record.text().encode(), pattern, context)
         return
-    for segment in _segments(store, namespace, conversation, pattern.needles):
-        matching = _matching(segment, pattern)
-        if not matching or not (found := store.conversation_by_id(segment.conversation)):
+    found: Conversation | None = None
+    results: set[tuple[int, int]] = set()
+    for _, id, seq in _candidates(store, namespace, conversation, pattern):
+        found = found if found and found.id == id else store.conversation_by_id(id)
+        if not found or not (candidate := store.record_at(id, seq)):
             continue
-        for index in reversed(matching):
-            seq = segment.seqs[index]
-            record = next(store.records(found, seq, seq + 1))
-            own_tool = record.meta.get("tool", "")
-            # Answers of the retrieval tools are copies of other history.
-            if _is_tool(own_tool, tool) if tool else not is_retrieval(own_tool):
-                end = segment.starts[index + 1] if index + 1 < len(segment.starts) else len(segment.text)
-                text = segment.text[segment.starts[index] : end - 1]
-                yield from _hits(found, record, _without_retrieval_calls(record, text), pattern, context)
+        own_tool = candidate.meta.get("tool", "")
+        # Answers of the retrieval tools are copies of other history.
+        if _is_tool(own_tool, tool) if tool else not is_retrieval(own_tool):
+            text = _without_retrieval_calls(candidate, candidate.text().encode())
+            # What a hook stored on arrival comes again as a result when the array is folded.
+            if candidate.kind == "result":
+                results.add((id, hash(text)))
+            if candidate.kind != "output" or (id, hash(text)) not in results:
+                yield from _hits(found, candidate, text, pattern, context)
 
 
-def _segments(store: Store, namespace: str, name: str | None, needles: list[str]) -> Iterator[Segment]:
-    def behind() -> list[Conversation]:
+def _candidates(store: Store, namespace: str, name: str | None, pattern: Pattern) -> Iterator[tuple[float, int, int]]:
+    """The time, conversation and seq of each record that may match. Their order does not depend on the index."""
+    behind = _behind(store, namespace, name)
+    stored = segments.places(store, namespace, behind[0] if name else None, pattern.needles)
+    tails = {each.id: each for each in behind if each.indexed_size < each.size}
+    # Another process may since have indexed a part of a tail.
+    places = [p for p in stored if p.conversation not in tails or p.first_seq < tails[p.conversation].indexed_length]
+    places += [Place(each.used, each.id, each.indexed_length) for each in tails.values()]
+    waiting: list[tuple[float, int, int]] = []
+    for place in sorted(places, reverse=True):
+        while waiting and waiting[-1] > place:
+            yield waiting.pop()
+        for member in _matching_at(store, place, tails.get(place.conversation), pattern):
+            insort(waiting, (member.at, place.conversation, member.seq))
+    yield from reversed(waiting)
+
+
+def _behind(store: Store, namespace: str, name: str | None) -> list[Conversation]:
+    """The named conversation, or those with unindexed records, once all that is worth it has been indexed."""
+
+    def look() -> list[Conversation]:
         return [store.existing(namespace, name)] if name else store.conversations(namespace, unindexed=True)
 
-    pending = behind()
-    crowded = len(pending) > _UNINDEXED_CONVERSATIONS
-    if due := [each for each in pending if crowded or each.size - each.indexed_size > _UNINDEXED_BYTES]:
-        with suppress(StoreError):  # a store that cannot be written can still be searched
-            for each in due:
-                segments.seal(store, each)
-        pending = behind()
-    places: list[Segment | Sealed] = [*segments.sealed(store, namespace, pending[0] if name else None, needles)]
-    for each in pending:
-        if each.indexed_size < each.size:
-            places += segments.build(each.id, store.records(each, each.indexed_length))
-    places.sort(key=lambda place: (place.at, place.seqs[0] if isinstance(place, Segment) else place.first_seq))
-    unindexed_from = {each.id: each.indexed_length for each in pending if each.indexed_size < each.size}
-    for place in reversed(places):
-        if isinstance(place, Segment):
-            yield place
-        elif segment := segments.load(store, place):
-            # Another process may since have indexed records that were just decoded here.
-            count = bisect_right(segment.seqs, unindexed_from.get(place.conversation, segment.seqs[-1] + 1) - 1)
-            if count < len(segment.seqs):
-                text = segment.text[: segment.starts[count]]
-                segment = segment._replace(seqs=segment.seqs[:count], starts=segment.starts[:count], text=text)
-            yield segment
+    behind = look()
+    crowded = len(behind) > _UNINDEXED_CONVERSATIONS
+    due = [each for each in behind if crowded or each.size - each.indexed_size > _UNINDEXED_BYTES]
+    with suppress(StoreError):  # a store that cannot be written can still be searched
+        for each in due:
+            segments.seal(store, each)
+    return look() if due else behind
 
 
-def _matching(segment: Segment, pattern: Pattern) -> list[int]:
-    """Which of a segment's records hold the start of a match."""
-    found: list[int] = []
-    following = 0
-    while following < len(segment.starts) and (match := pattern.regex.search(segment.text, segment.starts[following])):
-        following = bisect_right(segment.starts, match.start())
-        found.append(following - 1)
-    return found
+def _matching_at(store: Store, place: Place, tail: Conversation | None, pattern: Pattern) -> Iterator[Member]:
+    if tail and place.first_seq == tail.indexed_length:
+        with suppress(Conflict):  # deleted meanwhile
+            for built in segments.build(store.records(tail, place.first_seq)):
+                yield from _matching(built, pattern)
+    elif segment := segments.load(store, place.conversation, place.first_seq):
+        yield from (each for each in _matching(segment, pattern) if not tail or each.seq < tail.indexed_length)
+
+
+def _matching(segment: Segment, pattern: Pattern) -> Iterator[Member]:
+    """The members that hold the start of a match."""
+    if pattern.is_anchored_to_text:
+        yield from segment.members()
+    elif match := pattern.regex.search(segment.text):
+        members = segment.members()
+        while match:
+            following = bisect_right(members, match.start(), key=lambda member: member.start)
+            yield members[following - 1]
+            match = following < len(members) and pattern.regex.search(segment.text, members[following].start)
 
 
 def _hits(conversation: Conversation, record: Record, text: bytes, pattern: Pattern, context: int) -> Iterator[Hit]:

@@ -1,123 +1,147 @@
 """The search index: a conversation's decoded text in compressed runs, each with the words that occur in it.
 
-It is derived from the records, and built off the request path.
+It is derived from the records, and only tells a search which of them to open.
 """
 
 import string
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from mcp_context import jsontext
 from mcp_context.history import packing
-from mcp_context.history.database import Conflict
+from mcp_context.history.database import Conflict, Needles
 from mcp_context.history.records import Record
 from mcp_context.history.store import Conversation, Store, key
 
-_SEGMENT_BYTES = 256 * 1024
+SEGMENT_BYTES = 256 * 1024
+_MOST_WORD_BYTES = 2**20
+_WITHOUT_WORDS = "SELECT id FROM segments WHERE words IS NULL"
 _WORD = (string.ascii_letters + string.digits + "_").encode()
-_LOWER_WORDS = bytes(byte if byte in _WORD else 32 for byte in range(256)).lower()
+_LOWER_WORDS = bytes(byte if byte in _WORD or byte > 127 else 32 for byte in range(256)).lower()
+
+
+class Member(NamedTuple):
+    """A record in a segment."""
+
+    seq: int
+    at: float
+    start: int
+    """Where its text starts in the segment's."""
 
 
 class Segment(NamedTuple):
-    conversation: int
-    at: float
-    seqs: list[int]
-    starts: list[int]
-    """Where each record's text starts in `text`."""
     text: bytes
+    """Each member's, with a line break after it."""
+    members: Callable[[], list[Member]]
+    """Unpacked on demand, since most segments have no match."""
 
 
-class Sealed(NamedTuple):
-    """A stored segment, not yet loaded."""
+class Place(NamedTuple):
+    """Where a segment is. These sort from oldest to newest."""
 
-    conversation: int
     at: float
+    """Of its newest member."""
+    conversation: int
     first_seq: int
 
 
-def words_in(text: bytes) -> list[bytes]:
-    return text.translate(_LOWER_WORDS).split()
+def spaced_words(text: bytes) -> bytes:
+    """UTF-8 without case, and with a space for all that is not part of a word."""
+    return (text if text.isascii() else text.decode().casefold().encode()).translate(_LOWER_WORDS)
 
 
-def build(conversation: int, records: Iterable[Record], onto: Segment | None = None) -> Iterator[Segment]:
-    seqs, starts, text = (onto.seqs, onto.starts, bytearray(onto.text)) if onto else ([], [], bytearray())
-    at = onto.at if onto else 0.0
+def build(records: Iterable[Record], onto: Segment | None = None) -> Iterator[Segment]:
+    members, text = (onto.members(), bytearray(onto.text)) if onto else ([], bytearray())
     for record in records:
         if record.ref is None or not (own := record.text()):
             continue
-        seqs.append(record.seq)
-        starts.append(len(text))
+        members.append(Member(record.seq, record.at, len(text)))
         text += own.encode()
         text += b"\n"
-        at = max(at, record.at)
-        if len(text) >= _SEGMENT_BYTES:
-            yield Segment(conversation, at, seqs, starts, bytes(text))
-            seqs, starts, text = [], [], bytearray()
-    if seqs:
-        yield Segment(conversation, at, seqs, starts, bytes(text))
+        if len(text) >= SEGMENT_BYTES:
+            yield Segment(bytes(text), members.copy)
+            members, text = [], bytearray()
+    if members:
+        yield Segment(bytes(text), members.copy)
 
 
-def seal(store: Store, conversation: Conversation) -> None:
+def seal(store: Store, conversation: Conversation, stop: Callable[[], bool] = bool) -> None:
     """Index a conversation's new records, unless another process is doing the same."""
-    try:
-        with store.database.reading() as connection:
-            last = connection.execute(
-                "SELECT first_seq, size FROM segments WHERE conversation = ? ORDER BY first_seq DESC LIMIT 1",
-                (conversation.id,),
-            ).fetchone()
-        onto = load(store, Sealed(conversation.id, 0, last[0])) if last and last[1] < _SEGMENT_BYTES else None
-        if onto and onto.seqs[-1] >= conversation.indexed_length:
-            return
-        done = conversation.indexed_length
-        for segment in build(conversation.id, store.records(conversation, done), onto):
-            _save(store, segment, done)
-            done = segment.seqs[-1] + 1
+    with store.database.reading() as connection:
+        last = connection.execute(
+            "SELECT first_seq, size FROM segments WHERE conversation = ? ORDER BY first_seq DESC LIMIT 1",
+            (conversation.id,),
+        ).fetchone()
+    onto = load(store, conversation.id, last[0]) if last and last[1] < SEGMENT_BYTES else None
+    done = conversation.indexed_length
+    if onto and onto.members()[-1].seq >= done:
+        return
+    with suppress(Conflict):
+        for segment in build(store.records(conversation, done), onto):
+            if stop():
+                return
+            done = _save(store, conversation.id, segment, done)
         with store.database.writing() as connection:
             connection.execute(
                 "UPDATE conversations SET indexed_length = ?, indexed_size = ? WHERE id = ? AND indexed_length = ?",
                 (conversation.length, conversation.size, conversation.id, done),
             )
-    except Conflict:
-        return
 
 
-def sealed(store: Store, namespace: str, conversation: Conversation | None, needles: list[str]) -> list[Sealed]:
-    """The stored segments that may hold every needle."""
-    sql = "SELECT s.conversation, s.at, s.first_seq FROM segments s JOIN conversations c ON c.id = s.conversation"
-    parameters: list[object] = [conversation.id if conversation else key(namespace)]
-    sql += " WHERE c.id = ?" if conversation else " WHERE c.namespace = ?"
-    if needles and not conversation:
-        holding, more = store.database.holding_words(needles)
-        sql += f" AND s.id IN ({holding} UNION ALL SELECT id FROM segments WHERE words IS NULL)"
-        parameters += more
+def places(store: Store, namespace: str, conversation: Conversation | None, needles: Needles) -> list[Place]:
+    """The stored segments that may hold the needles."""
+    sql = "SELECT s.at, s.conversation, s.first_seq FROM segments s"
+    parameters: list[object]
+    if conversation:
+        sql, parameters = f"{sql} WHERE s.conversation = ?", [conversation.id]
+    elif needles:
+        holding, parameters = store.database.holding_words(needles)
+        # In this order of tables, the work follows the number of candidates and not the size of the namespace.
+        sql += f" CROSS JOIN conversations c WHERE s.id IN ({holding} UNION ALL {_WITHOUT_WORDS})"
+        sql, parameters = f"{sql} AND c.id = s.conversation AND c.namespace = ?", [*parameters, key(namespace)]
+    else:
+        sql, parameters = f"{sql} JOIN conversations c ON c.id = s.conversation WHERE c.namespace = ?", [key(namespace)]
     with store.database.reading() as connection:
-        return [Sealed(*row) for row in connection.execute(sql, parameters).fetchall()]
+        return [Place(*row) for row in connection.execute(sql, parameters).fetchall()]
 
 
-def load(store: Store, place: Sealed) -> Segment | None:
+def load(store: Store, conversation: int, first_seq: int) -> Segment | None:
     with store.database.reading() as connection:
-        row = connection.execute(
-            "SELECT at, directory, data FROM segments WHERE conversation = ? AND first_seq = ?",
-            (place.conversation, place.first_seq),
-        ).fetchone()
+        query = "SELECT directory, data FROM segments WHERE conversation = ? AND first_seq = ?"
+        row = connection.execute(query, (conversation, first_seq)).fetchone()
     if row is None:
         return None
-    seqs, starts = packing.parse(packing.unpack(row[1]))
-    return Segment(place.conversation, row[0], seqs, starts, packing.unpack(row[2]))
+    return Segment(packing.unpack(row[1]), lambda: list(map(Member, *packing.parse(packing.unpack(row[0])))))
 
 
-def _save(store: Store, segment: Segment, indexed_length: int) -> None:
-    words = b" ".join(set(words_in(segment.text)))
-    # Text that is all distinct words, such as base64, costs less to scan than to index.
-    worth_indexing = len(words) <= max(len(segment.text) // 3, 16 * 1024)
-    place = (segment.conversation, segment.seqs[0])
-    directory = packing.pack(jsontext.to_bytes([segment.seqs, segment.starts]))
-    row = (segment.at, len(segment.text), words.decode() if worth_indexing else None, directory)
-    data = packing.pack(segment.text)
+def _words(text: bytes) -> str | None:
+    """None for text that is all distinct words, such as base64, which costs less to scan than to index."""
+    budget = min(max(len(text) // 3, 16 * 1024), _MOST_WORD_BYTES)
+    spaced, start, size = spaced_words(text), 0, 0
+    words: set[bytes] = set()
+    # Piece by piece, so that a huge result takes little memory and lets other threads run.
+    while start < len(spaced):
+        end = spaced.find(b" ", start + SEGMENT_BYTES) + 1 or len(spaced)
+        new = set(spaced[start:end].split()) - words
+        start, size = end, size + sum(map(len, new)) + len(new)
+        if size > budget:
+            return None
+        words |= new
+    return b" ".join(word for word in words if len(word) >= 3).decode()
+
+
+def _save(store: Store, conversation: int, segment: Segment, indexed_length: int) -> int:
+    """Returns how many records are now indexed."""
+    members = segment.members()
+    place, indexed = (conversation, members[0].seq), max(members[-1].seq + 1, indexed_length)
+    directory = packing.pack(jsontext.to_bytes(list(zip(*members, strict=True))))
+    newest = max(member.at for member in members)
+    row = (*place, newest, len(segment.text), _words(segment.text), directory, packing.pack(segment.text))
     with store.database.writing() as connection:
         claimed = connection.execute(
             "UPDATE conversations SET indexed_length = ? WHERE id = ? AND indexed_length = ?",
-            (segment.seqs[-1] + 1, segment.conversation, indexed_length),
+            (indexed, conversation, indexed_length),
         )
         if claimed.rowcount != 1:
             raise Conflict("Another process is indexing this conversation.")
@@ -125,5 +149,6 @@ def _save(store: Store, segment: Segment, indexed_length: int) -> None:
         connection.execute(
             "INSERT INTO segments (conversation, first_seq, at, size, words, directory, data)"
             " VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (*place, *row, data),
+            row,
         )
+    return indexed

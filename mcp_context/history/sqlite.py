@@ -1,20 +1,36 @@
 """The store's database as one SQLite file, which any number of processes may write at once."""
 
+# pathlib is slow to import for hooks.
+# ruff: noqa: PTH101, PTH103, PTH110, PTH113, PTH116, PTH120, PTH202
+
 import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from mcp_context.errors import StoreError
-from mcp_context.history.database import FORMAT_VERSION, SCHEMA, Conflict, Connection, Database, check_version
+from mcp_context.history.database import (
+    FORMAT_VERSION,
+    LOCK_SECONDS,
+    SCHEMA,
+    Connection,
+    Database,
+    Needles,
+    each_with_any,
+)
 
 MEMORY = ":memory:"
 _APPLICATION_ID = int.from_bytes(b"mcpc")
-_BUSY_SECONDS = 60
-_IDLE_CONNECTIONS = 4
+_SMALLEST_PAGE = 512
+_PRAGMAS = (
+    "synchronous=FULL",
+    "fullfsync=ON",
+    "secure_delete=ON",
+    "foreign_keys=ON",
+    "temp_store=MEMORY",
+    f"journal_size_limit={2**22}",
+)
 _WORD_INDEX = [
     """CREATE VIRTUAL TABLE segment_words USING fts5(
         words, content=segments, content_rowid=id, tokenize='trigram case_sensitive 1', detail=none, columnsize=0)""",
@@ -23,119 +39,140 @@ _WORD_INDEX = [
     """CREATE TRIGGER segment_removed AFTER DELETE ON segments BEGIN
         INSERT INTO segment_words (segment_words, rowid, words) VALUES ('delete', old.id, old.words); END""",
 ]
+_DAMAGED = "is corrupt, or is not a store. It was left as it is. Restore it from a backup, or name a different store"
+_CAUSES = {
+    sqlite3.SQLITE_FULL: "cannot be written: the disk is full. Free some space, and try again",
+    sqlite3.SQLITE_IOERR: "had a disk error. Check that the disk is not full or failing, and try again",
+    sqlite3.SQLITE_READONLY: "is read-only. Make the file and its folder writable",
+    sqlite3.SQLITE_CANTOPEN: "cannot be opened. Check that it is a file, and that it and its folder are writable",
+    sqlite3.SQLITE_BUSY: f"was locked by another process for {LOCK_SECONDS} seconds. Try again",
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
+    sqlite3.SQLITE_NOTADB: _DAMAGED,
+}
+# Closing any descriptor of a file drops all of the process's locks on it, so no thread may connect meanwhile.
+_creating = threading.Lock()
 
 
 class Sqlite(Database):
+    _driver_error = sqlite3.Error
+    _most_idle = 4
+
     def __init__(self, path: str) -> None:
-        self._path = path
-        self._idle: list[sqlite3.Connection] = []
-        self._thread = threading.local()
-        self._closed = False
+        super().__init__(path if path == MEMORY else os.path.realpath(path))
         # SQLite's own wait for the write lock sleeps and polls, so this process's threads queue here instead.
-        self._writer = threading.RLock()
-        # A database in memory is its one connection.
-        self._reader: AbstractContextManager[Any] = self._writer if path == MEMORY else nullcontext()
+        self._turn_to_write = threading.RLock()
+        self._file: os.stat_result | None = None
+        if path == MEMORY:  # which is its one connection
+            self._turn_to_connect = self._turn_to_write
+        else:
+            self._file = self._find_or_create()
         try:
-            if path != MEMORY and not os.path.exists(path):  # noqa: PTH110 (pathlib is slow to import for hooks)
-                os.makedirs(os.path.dirname(path) or ".", mode=0o700, exist_ok=True)  # noqa: PTH103, PTH120
-                # SQLite gives its log files the permissions of this one.
-                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-        except OSError as error:
-            raise StoreError(f"The store {path} cannot be created: {error.strerror}.") from error
-        self._prepare()
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
 
-    @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        if held := getattr(self._thread, "connection", None):
-            yield held
-            return
-        with self._reader:
-            try:
-                connection = self._take()
-                try:
-                    yield connection
-                finally:
-                    self._give_back(connection)
-            except sqlite3.IntegrityError as error:
-                raise Conflict(f"The store {self._path} changed during the call. Try again.") from error
-            except sqlite3.Error as error:
-                raise StoreError(f"The store {self._path} failed: {error}. Nothing was taken out.") from error
+    def holding_words(self, needles: Needles) -> tuple[str, list[Any]]:
+        def trigrams(needle: str) -> str:
+            return " AND ".join({f'"{needle[start : start + 3]}"' for start in range(len(needle) - 2)})
 
-    @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        with self._writer, self.reading() as connection:
-            if connection.in_transaction:
-                yield connection
-                return
-            connection.execute("BEGIN IMMEDIATE")
-            self._thread.connection = connection
-            try:
-                yield connection
-                connection.commit()
-            finally:
-                self._thread.connection = None
-                connection.rollback()
-
-    def holding_words(self, needles: list[str]) -> tuple[str, list[Any]]:
-        trigrams = {needle[i : i + 3] for needle in needles for i in range(len(needle) - 2)}
-        checks = " AND instr(words, ?)" * len(needles)
-        sql = f"SELECT id FROM segments WHERE id IN (SELECT rowid FROM segment_words(?)){checks}"
-        return sql, [" ".join(f'"{trigram}"' for trigram in trigrams), *needles]
+        query = " AND ".join(f"({' OR '.join(map(trigrams, choices))})" for choices in needles)
+        checks = each_with_any(needles, "words GLOB ?")
+        sql = f"SELECT id FROM segments WHERE id IN (SELECT rowid FROM segment_words(?)) AND {checks}"
+        return sql, [query, *(f"*{needle}*" for choices in needles for needle in choices)]
 
     def reclaim(self) -> None:
         with self.writing() as connection:
             connection.execute("INSERT INTO segment_words (segment_words) VALUES ('optimize')")
-        with self._writer, self.reading() as connection:
-            connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
+        with self._turn_to_write, self.reading() as connection:
+            assert isinstance(connection, sqlite3.Connection)
+            connection.executescript("PRAGMA incremental_vacuum")
+            deadline = time.monotonic() + LOCK_SECONDS
+            # This does not wait for another process's checkpoint.
+            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                if time.monotonic() > deadline:
+                    raise StoreError(
+                        f"Deleted, but another program is reading {self.name}, so the text stays in the files "
+                        "until every program has closed the store."
+                    )
+                time.sleep(0.01)
 
     def disk_bytes(self) -> int:
         with self.reading() as connection:
             query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
             return int(connection.execute(query).fetchone()[0])
 
-    def close(self) -> None:
-        self._closed = True
-        while self._idle:
-            self._idle.pop().close()
-
-    def _take(self) -> sqlite3.Connection:
-        if self._closed:
-            raise StoreError(f"The store {self._path} is closed.")
+    def _connect(self) -> Connection:
+        self._check_in_place()
+        connection = sqlite3.connect(self.name, LOCK_SECONDS, isolation_level=None, check_same_thread=False)
         try:
-            return self._idle.pop()
-        except IndexError:
-            connection = sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-        for pragma in ("synchronous=FULL", "fullfsync=ON", "secure_delete=ON", "foreign_keys=ON", "temp_store=MEMORY"):
-            connection.execute(f"PRAGMA {pragma}")
-        connection.execute(f"PRAGMA journal_size_limit={2**22}")
+            for pragma in _PRAGMAS:
+                connection.execute(f"PRAGMA {pragma}")
+        except sqlite3.Error:
+            connection.close()
+            raise
         return connection
 
-    def _give_back(self, connection: sqlite3.Connection) -> None:
-        if self._closed or len(self._idle) >= _IDLE_CONNECTIONS:
-            connection.close()
-        else:
-            self._idle.append(connection)
+    def _begin(self, connection: Connection, alone: bool) -> int:
+        self._check_in_place()
+        connection.execute("BEGIN IMMEDIATE")
+        return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+    def _explain(self, error: sqlite3.Error) -> StoreError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_CONSTRAINT:
+            return self._conflict()
+        return StoreError(f"The store {self.name} {_CAUSES.get(code, f'failed: {error}')}. Nothing was taken out.")
+
+    def _check_in_place(self) -> None:
+        """SQLite would go on writing to a file that nobody can open again, or start a new one."""
+        try:
+            if self._file is None or os.path.samestat(self._file, os.stat(self.name)):
+                return
+        except OSError:
+            pass
+        raise StoreError(f"The store {self.name} was removed or replaced while in use. Put it back, or restart.")
+
+    def _find_or_create(self) -> os.stat_result:
+        try:
+            with _creating:
+                logged, size = _size_of(f"{self.name}-wal"), _size_of(self.name)
+                # SQLite would take a missing or one-byte file for a new store, and discard the log beside it.
+                # Only a full disk leaves part of a page, and then the log has the rest.
+                if size < _SMALLEST_PAGE if logged else size % _SMALLEST_PAGE:
+                    raise StoreError(f"The store {self.name} {_DAMAGED}.")
+                if not os.path.exists(self.name):
+                    os.makedirs(os.path.dirname(self.name), mode=0o700, exist_ok=True)
+                    os.close(os.open(self.name, os.O_CREAT | os.O_WRONLY, 0o600))
+                elif not os.path.isfile(self.name):
+                    raise StoreError(f"The store {self.name} is not a file. Name one, such as history.db in a folder.")
+                elif not size and os.access(self.name, os.W_OK):
+                    os.chmod(self.name, 0o600)  # SQLite gives its log files the permissions of this one
+                return os.stat(self.name)
+        except OSError as error:
+            raise StoreError(f"The store {self.name} cannot be created: {error.strerror}.") from error
 
     def _prepare(self) -> None:
         with self.reading() as connection:
             if self._is_ours(connection):
                 return
             # These two cannot run in a transaction, and fail at once while another process is doing the same.
-            deadline = time.monotonic() + _BUSY_SECONDS
+            deadline = time.monotonic() + LOCK_SECONDS
             while True:
                 try:
-                    connection.executescript("PRAGMA auto_vacuum=INCREMENTAL; PRAGMA journal_mode=WAL;")
+                    connection.execute("PRAGMA auto_vacuum=INCREMENTAL")
+                    connection.execute("PRAGMA journal_mode=WAL").fetchall()
                     break
                 except sqlite3.OperationalError as error:
                     if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                         raise
                     time.sleep(0.01)
-        with self.writing() as writer:
-            if not self._is_ours(writer):
+        with self.writing() as connection:
+            if not self._is_ours(connection):
                 for statement in SCHEMA + _WORD_INDEX:
-                    writer.execute(statement.format(id="INTEGER PRIMARY KEY AUTOINCREMENT", bytes="BLOB"))
-                writer.execute(f"PRAGMA application_id={_APPLICATION_ID}")
-                writer.execute(f"PRAGMA user_version={FORMAT_VERSION}")
+                    connection.execute(statement.format(id="INTEGER PRIMARY KEY AUTOINCREMENT", bytes="BLOB"))
+                connection.execute(f"PRAGMA application_id={_APPLICATION_ID}")
+                connection.execute(f"PRAGMA user_version={FORMAT_VERSION}")
 
     def _is_ours(self, connection: Connection) -> bool:
         """False for an empty database; an error for one that we must not touch."""
@@ -144,6 +181,13 @@ class Sqlite(Database):
             " FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         if tables and application != _APPLICATION_ID:
-            raise StoreError(f"{self._path} is another program's database. Name a different store.")
-        check_version(version, self._path)
+            raise StoreError(f"{self.name} is another program's database. Name a different store.")
+        self._check_version(version)
         return bool(tables)
+
+
+def _size_of(path: str) -> int:
+    try:
+        return os.path.getsize(path) if os.path.isfile(path) else 0
+    except FileNotFoundError:  # the log goes when its last user closes the store
+        return 0

@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, get_args
 
 from mcp_context import jsontext, limits
@@ -13,13 +15,14 @@ from mcp_context.history.database import Conflict, Connection, Database
 from mcp_context.history.records import REF, Kind, Record, ref_of
 from mcp_context.history.sqlite import Sqlite
 
+MIRROR_FILE = "history.jsonl"
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 # Below this size, a body costs less to repeat than to look up.
 _SHARED_FROM_BYTES = 1024
 _BATCH = 256
 _CONVERSATIONS = "SELECT id, name, created, used, length, rounds, size, indexed_length, indexed_size FROM conversations"
 _RECORDS = (
-    "SELECT r.kind, r.ref, r.at, r.meta, coalesce(r.body, b.data), r.seq"
+    "SELECT r.kind, r.ref, r.at, r.meta, r.checksum, coalesce(r.body, b.data), r.seq"
     " FROM records r LEFT JOIN blobs b ON b.digest = r.digest"
 )
 
@@ -93,24 +96,22 @@ class Store:
         Raises:
             Conflict: The conversation is no longer as given, or a ref is taken.
         """
-        rows, blobs, size = _encoded(key(namespace), conversation, records)
-        after = conversation._replace(
-            used=max([conversation.used, *(record.at for record in records)]),
-            length=conversation.length + len(rows),
-            rounds=conversation.rounds if rounds is None else rounds,
-            size=conversation.size + size,
-        )
-        with self.database.writing() as connection:
-            moved = connection.execute(
-                "UPDATE conversations SET used = ?, length = ?, rounds = ?, size = ? WHERE id = ? AND length = ?",
-                (after.used, after.length, after.rounds, after.size, conversation.id, conversation.length),
-            )
-            if moved.rowcount != 1:
-                raise Conflict("The conversation changed during the call. Try again.")
-            if blobs:
-                connection.executemany("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", sorted(blobs.items()))
-            connection.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-        return after
+        return self._append(conversation, _packed(key(namespace), records), rounds)
+
+    def add(
+        self, namespace: str, name: str, records: Sequence[Record], rounds: int | None = None, *, first: bool = False
+    ) -> Conversation:
+        """Append to a conversation as it stands, which is made if need be.
+
+        Raises:
+            Conflict: The records were to be the `first` and are not, or a ref is taken.
+        """
+        packed = _packed(key(namespace), records)  # before other writers have to wait
+        with self.database.writing():
+            conversation = self.claim(namespace, name, records[-1].at)
+            if first and conversation.length:
+                raise Conflict("The conversation was started elsewhere during the call. Try again.")
+            return self._append(conversation, packed, rounds)
 
     def records(self, conversation: Conversation, start: int = 0, stop: int | None = None) -> Iterator[Record]:
         stop = conversation.length if stop is None else min(stop, conversation.length)
@@ -120,7 +121,7 @@ class Store:
             rows = self._rows(f"{_RECORDS} {where}", conversation.id, first, last)
             if len(rows) != last - first:
                 if self.conversation_by_id(conversation.id):
-                    raise StoreError("The store is corrupt: records are missing. Restore it from a backup.")
+                    raise StoreError(packing.DAMAGED)
                 raise Conflict("The conversation was deleted during the call.")
             yield from map(_record, rows)
 
@@ -140,8 +141,19 @@ class Store:
         raise NotFound(f"Unknown ref {str(ref)[:40]!r}. Copy it exactly from a placeholder or a grep_history hit.")
 
     def record(self, namespace: str, ref: str, name: str | None = None) -> Record:
-        conversation, seq = self.locate(namespace, ref, name)
-        return next(self.records(conversation, seq, seq + 1))
+        return self.owned_record(namespace, ref, name)[1]
+
+    def owned_record(self, namespace: str, ref: str, name: str | None = None) -> tuple[Conversation, Record]:
+        # A second look says so if it was deleted meanwhile, and finds it if it was moved.
+        for _ in range(2):
+            conversation, seq = self.locate(namespace, ref, name)
+            if (record := self.record_at(conversation.id, seq)) and record.ref == ref:
+                return conversation, record
+        raise StoreError(packing.DAMAGED)
+
+    def record_at(self, conversation: int, seq: int) -> Record | None:
+        rows = self._rows(f"{_RECORDS} WHERE r.conversation = ? AND r.seq = ?", conversation, seq)
+        return _record(rows[0]) if rows else None
 
     def deleted_from(self, namespace: str, ref: str) -> str | None:
         """The name of the deleted conversation that held this ref."""
@@ -150,17 +162,24 @@ class Store:
 
     def move(self, namespace: str, source: str, target: str, at: float) -> None:
         """Hand a conversation that holds only outputs to another, refs unchanged."""
-        with self.database.writing() as connection:
+        with self.database.writing(alone=True) as connection:
             if moved := self.conversation(namespace, source):
                 records = list(self.records(moved))
                 self._remove(connection, moved)
-                self.append(namespace, self.claim(namespace, target, at), records)
+                heir = self.append(namespace, self.claim(namespace, target, at), records)
+                connection.execute("UPDATE mirrors SET conversation = ? WHERE conversation = ?", (heir.id, moved.id))
+
+    def note_mirror(self, conversation: Conversation, path: "os.PathLike[str]") -> None:
+        """Remember a file that must go when the conversation does."""
+        row = (conversation.id, os.fsencode(path))
+        with self.database.writing() as connection:
+            connection.execute("INSERT INTO mirrors VALUES (?, ?) ON CONFLICT DO NOTHING", row)
 
     def delete(self, conversations: Sequence[Conversation]) -> None:
-        """Remove conversations from the files and the index. Only their refs and names are remembered."""
+        """Remove conversations from the files, the index and their mirrors. Only refs and names are remembered."""
         for conversation in conversations:
-            with self.database.writing() as connection:
-                connection.execute("UPDATE conversations SET used = used WHERE id = ?", (conversation.id,))
+            # Alone, or a body that another writer is sharing or deleting just now could be lost, or left behind.
+            with self.database.writing(alone=True) as connection:
                 connection.execute(
                     "INSERT INTO deleted_refs SELECT r.ref, c.namespace, c.name"
                     " FROM records r JOIN conversations c ON c.id = r.conversation"
@@ -168,14 +187,38 @@ class Store:
                     (conversation.id,),
                 )
                 self._remove(connection, conversation)
+                for (path,) in self._rows("SELECT path FROM mirrors WHERE conversation = ?", conversation.id):
+                    remove_mirror(os.path.dirname(os.fsdecode(path)))  # noqa: PTH120
+                connection.execute("DELETE FROM mirrors WHERE conversation = ?", (conversation.id,))
         self.database.reclaim()
 
-    def index(self, namespace: str) -> None:
-        """Bring the search index up to date. Searches are right without it, only slower."""
+    def index(self, namespace: str, stop: Callable[[], bool] = bool) -> None:
+        """Bring the search index up to date, or return soon after `stop()` is true. Searches are right without it."""
         from mcp_context.history.segments import seal  # which imports this module
 
         for conversation in self.conversations(namespace, unindexed=True):
-            seal(self, conversation)
+            if not stop():
+                seal(self, conversation, stop)
+
+    def _append(self, conversation: Conversation, packed: "_Packed", rounds: int | None) -> Conversation:
+        after = conversation._replace(
+            used=max(conversation.used, packed.newest),
+            length=conversation.length + len(packed.rows),
+            rounds=conversation.rounds if rounds is None else rounds,
+            size=conversation.size + packed.size,
+        )
+        rows = [(conversation.id, seq, *row) for seq, row in enumerate(packed.rows, conversation.length)]
+        with self.database.writing() as connection:
+            moved = connection.execute(
+                "UPDATE conversations SET used = ?, length = ?, rounds = ?, size = ? WHERE id = ? AND length = ?",
+                (after.used, after.length, after.rounds, after.size, conversation.id, conversation.length),
+            )
+            if moved.rowcount != 1:
+                raise Conflict("The conversation changed during the call. Try again.")
+            if packed.blobs:
+                connection.executemany("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", packed.blobs)
+            connection.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        return after
 
     def _remove(self, connection: Connection, conversation: Conversation) -> None:
         query = "SELECT DISTINCT digest FROM records WHERE conversation = ? AND digest IS NOT NULL"
@@ -212,6 +255,18 @@ def default_location() -> str:
     return str(user_data_path("mcp-context", appauthor=False) / "history.db")
 
 
+def remove_mirror(folder: "str | os.PathLike[str]") -> None:
+    """A conversation's own folder in a mirror. Whatever else someone has put there stays."""
+    try:
+        os.unlink(os.path.join(folder, MIRROR_FILE))  # noqa: PTH108, PTH118
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except OSError as error:
+        raise StoreError(f"The mirror in {folder} cannot be removed: {error.strerror}.") from error
+    with suppress(OSError):
+        os.rmdir(folder)  # noqa: PTH106
+
+
 def key(name: str) -> bytes:
     """A namespace's or conversation's name as it is stored."""
     if len(name) > limits.NAME_CHARS:
@@ -228,26 +283,46 @@ def _conversation(row: Any) -> Conversation:
 
 
 def _record(row: Any) -> Record:
-    kind, ref, at, meta, body, seq = row
+    kind, ref, at, meta, checksum, body, seq = row
+    try:
+        sound = checksum == _checksum(kind, ref, at, meta)
+    except (struct.error, TypeError):
+        sound = False
+    if not sound:
+        raise StoreError(packing.DAMAGED)
     ref = None if ref is None else ref_of(ref)
     return Record(_KINDS[kind], ref, at, packing.parse(meta), packing.parse(packing.unpack(body)), seq)
 
 
-def _encoded(
-    namespace: bytes, conversation: Conversation, records: Sequence[Record]
-) -> tuple[list[tuple[Any, ...]], dict[bytes, bytes], int]:
-    """Rows, the bodies that they share by digest, and the size of the originals."""
+def _checksum(kind: int, ref: int | None, at: float, meta: bytes) -> int:
+    """Of all but the body, which has its own. Adding zero turns -0.0 into the 0.0 that SQLite gives back."""
+    return zlib.crc32(meta, zlib.crc32(struct.pack("<qqd", kind, ref or 0, at + 0.0))) >> 1
+
+
+class _Packed(NamedTuple):
+    rows: list[tuple[Any, ...]]
+    """Without their conversation and seq."""
+    blobs: list[tuple[bytes, bytes]]
+    """Shared bodies in the order of their digests, so that two writers cannot deadlock."""
+    size: int
+    newest: float
+
+
+def _packed(namespace: bytes, records: Sequence[Record]) -> _Packed:
     space = zlib.crc32(namespace) >> 1
     rows, blobs, size = [], {}, 0
-    for seq, record in enumerate(records, conversation.length):
+    for record in records:
         data = jsontext.to_bytes(record.body)
         body, digest = packing.pack(data), None
         if record.ref and len(data) >= _SHARED_FROM_BYTES:
             # Namespaces share nothing, not even storage.
-            digest = hashlib.sha256(b"%d:%s" % (len(namespace), namespace) + data).digest()[:20]
+            hashed = hashlib.sha256(b"%d:%s" % (len(namespace), namespace))
+            hashed.update(data)
+            digest = hashed.digest()[:20]
             blobs[digest] = body
         size += len(data) if record.ref else 0
-        ref, meta = record.ref and int(record.ref[1:]), jsontext.to_bytes(record.meta)
-        kind = _KINDS.index(record.kind)
-        rows.append((conversation.id, seq, kind, ref, space, record.at, meta, None if digest else body, digest))
-    return rows, blobs, size
+        kind, ref = _KINDS.index(record.kind), int(record.ref[1:]) if record.ref else None
+        meta = jsontext.to_bytes(record.meta)
+        checksum = _checksum(kind, ref, record.at, meta)
+        rows.append((kind, ref, space, record.at, meta, checksum, digest, None if digest else body))
+    return _Packed(rows, sorted(blobs.items()), size, max((record.at for record in records), default=0.0))

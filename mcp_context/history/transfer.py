@@ -1,5 +1,6 @@
 """`history.jsonl`: one record a line, for grep and jq, and for moving a history between stores with its refs."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, get_args
 
@@ -11,8 +12,8 @@ from mcp_context.history.store import Conversation, Store
 _OWN_KEYS = ("conversation", "seq", "kind", "ref", "time", "content")
 
 
-def export_lines(store: Store, conversation: Conversation, start: int = 0) -> Iterator[str]:
-    for record in store.records(conversation, start):
+def export_lines(store: Store, conversation: Conversation, start: int = 0, stop: int | None = None) -> Iterator[str]:
+    for record in store.records(conversation, start, stop):
         head = {"conversation": conversation.name, "seq": record.seq, "kind": record.kind, "ref": record.ref}
         yield jsontext.line(head | {"time": record.at} | record.meta | {"content": record.body})
 
@@ -53,8 +54,8 @@ def _record(line: dict[str, Any]) -> Record:
             sound = record.ref is None and isinstance(record.body["rounds"], int)
         else:
             sound = record.kind in get_args(Kind) and bool(REF.fullmatch(line["ref"])) and record.text() is not None
-    except (InputError, AttributeError, LookupError, TypeError, ValueError):
+    except (InputError, AttributeError, LookupError, OverflowError, TypeError, ValueError):
         sound = False
-    if not sound:
+    if not sound or not math.isfinite(record.at):
         raise InputError(f"The exported line with seq {str(line['seq'])[:20]} is damaged. Export it again.")
     return record
