@@ -4,7 +4,7 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # hooks import this package on every tool call, so it loads nothing until asked
 if TYPE_CHECKING:
-    from mcp_context.client import AsyncClient, Client, CompactionFailed
+    from mcp_context.client import AsyncClient, Client, CompactionFailed, ConnectionFailed
     from mcp_context.engine import Engine
     from mcp_context.errors import ContextError, InputError, NotFound, StaleCursor, StoreError
 
@@ -12,6 +12,7 @@ __all__ = [
     "AsyncClient",
     "Client",
     "CompactionFailed",
+    "ConnectionFailed",
     "ContextError",
     "Engine",
     "InputError",
@@ -20,7 +21,9 @@ __all__ = [
     "StoreError",
 ]
 
-_HOMES = {"Engine": "engine", "AsyncClient": "client", "Client": "client", "CompactionFailed": "client"}
+_HOMES = dict.fromkeys(("AsyncClient", "Client", "CompactionFailed", "ConnectionFailed"), "client") | {
+    "Engine": "engine"
+}
 
 
 def __getattr__(name: str) -> object:
