@@ -37,6 +37,10 @@ AnyReply = TypeVar("AnyReply", bound=Reply)
 Outcome = TypeVar("Outcome")
 
 
+class _NothingNew(Exception):
+    """Leaves the store as it was."""
+
+
 class Engine:
     """Folds, prunes, truncates and compacts message arrays, and gets back what it took out. Safe across threads.
 
@@ -121,11 +125,15 @@ class Engine:
         options = checked(ArrayOptions, options)
 
         def store(session: Session) -> int:
-            known = session.message_count
             session.receive(messages, options, self._clock(), unfolded=False)
-            return session.message_count - known
+            if not session.new_messages:
+                raise _NothingNew
+            return session.new_messages
 
-        return self._change(options["conversation"], messages, store)
+        try:
+            return self._change(options["conversation"], messages, store)
+        except _NothingNew:
+            return 0
 
     def truncate_output(self, text: str, **options: Unpack[TruncateOptions]) -> Truncation:
         """Cut one result on arrival to its head, tail and error lines. A text that fits is not stored."""

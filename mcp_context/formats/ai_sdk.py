@@ -18,7 +18,8 @@ class AiSdk(Format):
             elif block["type"] == "tool-result" and reading.role != "model":
                 if "output" in block:
                     content = base.picked(block, "output")
-                    failed = str(base.an_object(block["output"], "output").get("type")).startswith("error")
+                    # A stored message has null in place of each result.
+                    failed = str(base.an_object(block["output"] or {}, "output").get("type")).startswith("error")
                 else:
                     content, failed = base.picked(block, "result", "experimental_content"), bool(block.get("isError"))
                 reading.slots.append(Slot(("content", index), content, call_id, tool, failed))
@@ -32,7 +33,7 @@ class AiSdk(Format):
             own = parts_of(result) if result is None or isinstance(result, str) else [json_part(result)]
             # Version 4 tools often give the same text both ways.
             return own + [part for part in parts_of(content.get("experimental_content")) if part not in own]
-        output = content["output"]
+        output = content["output"] or {}
         if output.get("type") in ("text", "error-text", "content"):
             return parts_of(output.get("value"))
         if output.get("type") in ("json", "error-json"):

@@ -41,10 +41,6 @@ class Session:
         self._tokens_before = 0
         self._callers_array: list[Message] | None = None
 
-    @property
-    def message_count(self) -> int:
-        return len(self._catalogue.entries)
-
     def replay(self, records: Iterable[Record]) -> None:
         """Catch up with what another process, or an earlier one, stored."""
         view, steps = self.view, self._steps
@@ -123,6 +119,11 @@ class Session:
             "first_changed": self._first_changed(),
             "note": report.note(view, self._elsewhere.is_deleted),
         }
+
+    @property
+    def new_messages(self) -> int:
+        """How many of this call's messages the conversation has never held."""
+        return len(self._catalogue.entries) - self._before[0]
 
     def finish(self) -> list[Record]:
         """End the call, and return what must be stored before its reply goes out."""

@@ -85,6 +85,7 @@ def resume(view: View, options: Mapping[str, Any], most_attempts: int) -> dict[s
     if not pending.is_current(view):
         raise InputError("These are not the messages that the summary was asked for. Pass those, or fit them again.")
     pending = pending._replace(attempts=pending.attempts + 1)
+    overflowed = False
     if options["error"] is None:
         summary, complaint = compact.read_summary(options)
         if summary and compact.put_summary(view, pending, summary):
@@ -101,9 +102,9 @@ def resume(view: View, options: Mapping[str, Any], most_attempts: int) -> dict[s
     if retry is None or pending.attempts >= most_attempts:
         view.remember(pending=None)
         view.say(f"Stopped: no summary after {pending.attempts} attempts; the last {complaint}. The history is intact.")
-        return _outcome("stop", reason="compaction_failed")
+        return _outcome("stop", reason="compaction_failed", overflow=overflowed)
     view.say(f"Attempt {pending.attempts} of {most_attempts} {complaint}.")
-    return _ask(view, budget, retry)
+    return _ask(view, budget, retry) | {"overflow": overflowed}
 
 
 def _relieve(view: View, budget: Budget, room: Room) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from mcp_context.providers.models import binds_thinking
 from mcp_context.shrink import cards, render, tokens
 from mcp_context.shrink.entries import Entry, Span
 from mcp_context.shrink.names import names_of, pick_names, visible_names
+from mcp_context.shrink.sight import Visible
 from mcp_context.shrink.view import View
 
 Round = list[Entry]
@@ -94,7 +95,7 @@ def _turn_with_thinking(view: View) -> int:
     return len(entries)
 
 
-def _note(view: View, round: Round, visible: set[str], window: int) -> Span:
+def _note(view: View, round: Round, visible: Visible, window: int) -> Span:
     calls = [call for entry in round for call in entry.calls]
     counts = ", ".join(f"{count} {tool}" for tool, count in Counter(call.call.tool for call in calls).items())
     items = []

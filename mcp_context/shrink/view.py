@@ -14,8 +14,10 @@ from mcp_context.shrink.entries import Decisions, Entry, Result, Span, StandIn, 
 from mcp_context.shrink.lines import Lines
 from mcp_context.shrink.path import Path
 from mcp_context.shrink.pointers import Pointer
+from mcp_context.shrink.sight import Sight
+from mcp_context.shrink.uses import Use
 
-SMALLEST_FOLD = 64
+SMALLEST_FOLD = 48
 """Tokens. A placeholder would save next to nothing on a smaller result."""
 
 
@@ -31,6 +33,9 @@ class View:
         self.stand_ins: dict[str, tuple[Result, StandIn]] = {}
         self.spans: dict[str, Span] = {}
         """Both by their text, which is how they are recognised when a host sends them back."""
+        self.sight = Sight(self.path)
+        self.uses: dict[Result, Use] = {}
+        """Both are caches that follow from the path."""
         self._stale_from = 0
         self._longest_age = 0
         self._settled_at_round = 0
@@ -121,6 +126,7 @@ class View:
         round = self.path.entries[position - 1].round if position else 0
         self._rounds_before = min(self._rounds_before, round)
         self._settled_at_round = self.path.rounds + self._longest_age + 1
+        self.uses.clear()
 
     def refresh(self, *, deciding: bool = True) -> None:
         """Bring the request up to date. While `deciding`, also remove the thinking that its edits invalidate."""
@@ -135,6 +141,7 @@ class View:
         self.request.keep(self.request.before(self._stale_from))
         position = self.request.stops[-1]
         self.redone_from = min(self.redone_from, position)
+        self.sight.forget_from(position)
         while self.unfolded_results and not 0 <= self.unfolded_results[-1].entry.position < position:
             self.unfolded_results.pop()
         self._show_from(position, removing=deciding and binds_thinking(self.model) is not False)
