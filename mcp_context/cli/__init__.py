@@ -2,9 +2,6 @@
 
 import sys
 from importlib import import_module
-from typing import Annotated
-
-import typer
 
 from mcp_context.errors import ContextError
 
@@ -22,28 +19,40 @@ COMMANDS = {
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        if arguments[:1] == ["grep"]:  # loading Typer takes longer than most searches
+            from mcp_context.cli import grep
+
+            sys.exit(grep.main(arguments[1:]))
+        _run(arguments)
+    except ContextError as error:
+        from mcp_context.cli.terminal import note
+
+        note(f"mcp-context: {error}")
+        sys.exit(2)
+
+
+def _run(arguments: list[str]) -> None:
+    import typer
+
     # Typer's own tracebacks can show local variables, which hold conversations and tokens.
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    app.callback()(_root)
+
+    @app.callback()
+    def root(
+        version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version."),
+    ) -> None:
+        """Take old tool output out of an agent's requests, keep it on disk, and get it back."""
+
     wanted = COMMANDS.get(arguments[0]) if arguments else None
     for module in [wanted] if wanted else dict.fromkeys(COMMANDS.values()):
         app.add_typer(import_module(f"{__name__}.{module}").app)
-    try:
-        app(arguments, prog_name="mcp-context")
-    except ContextError as error:
-        typer.echo(f"mcp-context: {error}", err=True)
-        sys.exit(2)
+    app(arguments, prog_name="mcp-context")
 
 
 def _show_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        typer.echo(version("mcp-context"))
-        raise typer.Exit
-
-
-def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
-) -> None:
-    """Take old tool output out of an agent's requests, keep it on disk, and get it back."""
+        print(version("mcp-context"))
+        sys.exit()

@@ -14,7 +14,7 @@ from mcp_context import prompts
 from mcp_context.engine import Engine
 from mcp_context.errors import ContextError, InputError, StoreError
 from mcp_context.schemas import Schema
-from mcp_context.server import resources
+from mcp_context.server import resources, splice
 from mcp_context.server.host_tools import host_tools
 from mcp_context.server.model_tools import model_tools
 from mcp_context.server.tool import Call, Result, Tool, text_result
@@ -82,7 +82,7 @@ class _Handlers:
         call = Call(self.engine, params.arguments or {}, context.meta or {}, context.protocol_version)
         try:
             _check_names(call.arguments, tool.declaration.input_schema)
-            return await tool.run(call)
+            return splice.set_aside(context.request, await tool.run(call))
         except Exception as error:
             kind = {"mcp-context/error": type(error).__name__}  # the Python client raises the same class
             return text_result(_explain(error, params.name)) | {"isError": True, "_meta": kind}

@@ -13,7 +13,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import Message, Send
 
 from mcp_context import limits
-from mcp_context.server import wire
+from mcp_context.server import splice, wire
 from mcp_context.server.connection import Connection
 
 _PING_SECONDS = 15
@@ -70,7 +70,9 @@ class Streamable:
         async def send(message: Message) -> None:
             response.append(message)
 
+        splice.offer(request)
         await self._manager.handle_request(request.scope, receive, send)
+        splice.put_back(request, response)
         return response
 
 

@@ -62,10 +62,8 @@ def indexing(store: Store, namespaces: Iterable[str]) -> Iterator[None]:
         while not stopped.wait(INDEX_SECONDS):
             for namespace in namespaces:
                 try:
-                    store.index(namespace)
+                    store.index(namespace, stopped.is_set)
                 except Exception:
-                    if stopped.is_set():
-                        return
                     logger.exception("The search index was not updated. Searches stay complete, but slower.")
 
     thread = threading.Thread(target=index, name="index", daemon=True)
@@ -74,4 +72,4 @@ def indexing(store: Store, namespaces: Iterable[str]) -> Iterator[None]:
         yield
     finally:
         stopped.set()
-        thread.join(timeout=2)  # a large backlog can wait for the next run
+        thread.join()

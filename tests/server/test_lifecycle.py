@@ -132,7 +132,7 @@ def test_settings_do_not_show_their_secrets():
 def test_indexing_goes_on_in_the_background_after_a_failure(engine, monkeypatch):
     indexed = threading.Event()
 
-    def index(namespace):
+    def index(namespace, stop):
         if namespace == "failing":
             raise StoreError("The disk is full.")
         indexed.set()

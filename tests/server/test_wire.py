@@ -38,6 +38,12 @@ def test_a_lone_surrogate_becomes_a_replacement_character_and_all_else_stays(raw
     assert echoed(raw, short("\ud83d 😀 \ude00 \\ud83d \\\ud83d \0")) == "� 😀 � \\ud83d \\� \0"
 
 
+def test_text_that_looks_like_the_replys_own_json_stays_text(raw):
+    text = '"structuredContent":{}'
+    result = raw.ask(short(text))["result"]
+    assert result["content"][0]["text"] == result["structuredContent"]["text"] == text
+
+
 def test_a_byte_order_mark_and_bytes_that_are_not_utf8_do_not_lose_the_request(raw):
     assert echoed(raw, b"\xef\xbb\xbf" + short("caf?").replace(b"?", b"\xe9") + b"\r") == "caf�"
 
