@@ -1,6 +1,5 @@
 """`install`, `uninstall` and `doctor`."""
 
-import difflib
 import os
 import re
 import shutil
@@ -68,7 +67,7 @@ def install(
         _print_config(receipt)
         return
     planned = changes.installing(receipt)
-    _show(planned, f"{RECIPES[host].title} is already set up for {_scope(receipt)}.")
+    _show(planned, "+", f"{RECIPES[host].title} is already set up for {_scope(receipt)}.")
     if not dry_run:
         changes.write([Change(receipt.path, changes.read(receipt.path), receipt.text()), *planned], receipt.spared)
     _explain(receipt)
@@ -85,7 +84,7 @@ def uninstall(host: Host, user: User = False, dry_run: DryRun = False) -> None:
     receipt = receipts.find(host, project) or Receipt(host, project)
     planned = changes.uninstalling(receipt)
     elsewhere = " It is for all your projects: add --user." if project and receipts.find(host, None) else ""
-    _show(planned, f"{RECIPES[host].title} is not set up for {_scope(receipt)}.{elsewhere}")
+    _show(planned, "-", f"{RECIPES[host].title} is not set up for {_scope(receipt)}.{elsewhere}")
     if dry_run:
         say("Dry run: nothing was changed.")
         return
@@ -180,16 +179,11 @@ def _print_config(receipt: Receipt) -> None:
     )
 
 
-def _show(planned: list[Change], nothing: str) -> None:
-    """Without lines of context, as the user's own settings may hold keys."""
-    for path, before, after in planned:
+def _show(planned: list[Change], sign: str, nothing: str) -> None:
+    for path, before, after, edits in planned:
         say(f"{'Create' if before is None else 'Delete' if after is None else 'Change'} {path}")
-        if path.suffix == ".js":
-            say("    (the plugin)")
-        elif after is not None:
-            for line in list(difflib.unified_diff((before or "").splitlines(), after.splitlines(), n=0))[2:]:
-                if not line.startswith("@@"):
-                    say(f"  {line[0]} {_shown(line[1:])}")
+        for edit in edits if after is not None else ():
+            say(f"  {sign} {_shown(str(edit))}")
     if not planned:
         say(nothing)
 

@@ -31,9 +31,12 @@ class Archive(NamedTuple):
         ref = archive_output(
             self.store, self.namespace, conversation, text, tool=tool, call=_written(arguments), at=time.time()
         )
-        if self.rules.keeps_whole(tool) or reads_file(tool, arguments):
+        if self.spares(tool, arguments):
             return None
         return truncate(text, min(self.rules.max_bytes, room or self.rules.max_bytes), ref, Pointer())
+
+    def spares(self, tool: str, arguments: Any) -> bool:
+        return self.rules.keeps_whole(tool) or reads_file(tool, arguments)
 
 
 def spilled(path: str) -> str | None:

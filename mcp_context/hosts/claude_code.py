@@ -1,16 +1,12 @@
-"""Claude Code: ordinary hooks archive and cut each result, and a mod folds in place of the summary."""
+"""Claude Code's ordinary hooks, which archive each result and cut the long ones."""
 
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from mcp_context import jsontext
-from mcp_context.engine import Engine
 from mcp_context.hosts.arrival import Archive, spilled, text_of_blocks
-from mcp_context.hosts.folding import fold
-from mcp_context.hosts.rules import Rules
-from mcp_context.providers.models import binds_thinking
 
 Event = dict[str, Any]
 
@@ -19,8 +15,6 @@ _PREVIEW_BYTES = 2200
 _SAVED_TO = re.compile(r"[Oo]utput (?:has been )?saved to:? (.+?\.(?:txt|json))")
 # Their responses hold whole files that the model never sees; what is worth finding again is what it wrote.
 _WRITERS = ("Edit", "Write", "NotebookEdit")
-# Folding replaces the summary only if it leaves at most this share, or the next compaction would follow at once.
-_ENOUGH = 0.5
 
 
 def after_tool(archive: Archive, event: Event) -> Event:
@@ -28,12 +22,13 @@ def after_tool(archive: Archive, event: Event) -> Event:
     tool, arguments = event["tool_name"], _decoded(event["tool_input"])
 
     def receive(text: str, room: int | None = None) -> str | None:
-        return archive.receive(_conversation(event), tool, arguments, text, room)
+        return archive.receive(conversation_of(event), tool, arguments, text, room)
 
     if event["error"]:  # this hook may not replace anything
         receive(event["error"])
         return {}
-    response, replacement = _decoded(event["tool_response"]), None
+    response = _decoded(event["tool_response"])
+    replacement: str | Event | None = None
     if tool in _WRITERS:
         receive(jsontext.readable(arguments))
     elif tool.startswith("mcp__") or not isinstance(response, dict):
@@ -67,43 +62,7 @@ def after_tool(archive: Archive, event: Event) -> Event:
     )
 
 
-def compact(engine: Engine, rules: Rules, event: Event) -> Event:
-    """The rows to keep in place of a summary: an index for one that stays as it is, or a row to build."""
-    # The mod API tells the main conversation's model only.
-    model = None if event.get("agent_id") else event["model"]
-    messages = [bare for message in event["api"] if (bare := _without_reminders(message))["content"]]
-    folded = fold(
-        engine, rules, messages, format="anthropic", conversation=_conversation(event), model=model, timing="now"
-    )
-    before, after = (count + folded.private_tokens for count in (folded.reply.tokens_before, folded.reply.tokens_after))
-    if event.get("instructions") or not folded.placeholders or after > before * _ENOUGH:
-        return {}
-    placeholders = dict(folded.placeholders.values())
-    rows: list[int | Event] = []
-    edited = False
-    for index, row in enumerate(event["rows"]):
-        results = row.get("toolResults", [])
-        if any(result["tool_use_id"] in placeholders for result in results):
-            results = [result | {"text": placeholders.get(result["tool_use_id"], result["text"])} for result in results]
-            rows.append({"role": row["role"], "text": row["text"], "toolUses": [], "toolResults": results})
-            edited = True
-        elif not (edited and _is_thinking(row) and binds_thinking(model) is not False):
-            rows.append(index)
-    return {"rows": rows} if edited else {}
-
-
-def _without_reminders(message: Event) -> Event:
-    """Reminders are Claude Code's own text, and where it pastes the files that a prompt mentions, private or not."""
-    blocks = [block for block in message["content"] if not block.get("text", "").startswith("<system-reminder>")]
-    return message | {"content": blocks}
-
-
-def _is_thinking(row: Event) -> bool:
-    """Each block of an answer is a row of its own, and the row of a thinking block shows nothing."""
-    return row["role"] == "assistant" and not row["text"] and not row["toolUses"]
-
-
-def _conversation(event: Event) -> str:
+def conversation_of(event: Event) -> str:
     return f"{event['session_id']}/agent-{event['agent_id']}" if event.get("agent_id") else str(event["session_id"])
 
 
@@ -124,6 +83,6 @@ def _decoded(text: str) -> Any:
         return text
 
 
-def _is_blocks(value: Any) -> bool:
+def _is_blocks(value: Any) -> TypeGuard[list[Any]]:
     kinds = ("text", "image", "audio", "document", "resource", "resource_link")
     return isinstance(value, list) and all(isinstance(each, dict) and each.get("type") in kinds for each in value)

@@ -21,9 +21,12 @@ def after_tool(archive: Archive, event: Event) -> Event:
     text, only_text = text_of_blocks(result["content"]) if from_mcp else (result["output"], True)
     path = None if from_mcp else result.get("metadata", {}).get("outputPath")
     size = len(text.encode(errors="surrogatepass"))
+    if from_mcp:  # after this hook, opencode cuts what passes 2,000 lines, however short they are
+        at_risk = size > archive.rules.max_bytes or text.count("\n") >= 2000
+    else:
+        at_risk = bool(path) or (size > archive.rules.max_bytes and not archive.spares(event["tool"], event["args"]))
     whole = spilled(path) if path else text
-    # opencode cuts what passes 2,000 lines, however short they are.
-    if whole is None or not (path or size > archive.rules.max_bytes or text.count("\n") >= 2000):
+    if whole is None or not at_risk:
         return {}
     cut = archive.receive(event["sessionID"], event["tool"], event["args"], whole, size if path else None)
     if not (cut and only_text):
@@ -50,10 +53,10 @@ def before_request(engine: Engine, rules: Rules, event: Event) -> Event:
     edits: Event = {}
     for position, (_, text) in folded.placeholders.items():
         edits[results[position]["id"]] = _showing(text, results[position]["state"])
-    kept = {jsontext.canonical(block) for message in folded.reply.messages for block in signed_blocks(message)}
+    kept = {jsontext.compact(block) for message in folded.reply.messages for block in signed_blocks(message)}
     for part in parts:
         signed = part["type"] == "reasoning" and signed_blocks({"role": "assistant", "content": [_block(part)]})
-        if signed and jsontext.canonical(signed[0]) not in kept:
+        if signed and jsontext.compact(signed[0]) not in kept:
             edits[part["id"]] = None
     return edits
 

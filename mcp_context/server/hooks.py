@@ -11,7 +11,7 @@ from mcp import types
 
 from mcp_context.engine import Engine
 from mcp_context.errors import InputError
-from mcp_context.hosts import claude_code, codex, opencode
+from mcp_context.hosts import claude_code, claude_code_mod, codex, opencode
 from mcp_context.hosts.arrival import Archive
 from mcp_context.hosts.rules import Rules
 from mcp_context.schemas import object_schema
@@ -27,30 +27,10 @@ _ON_ARRIVAL: dict[str, Callable[[Archive, Event], Event]] = {
     "opencode/after-tool": opencode.after_tool,
 }
 _ON_HISTORY: dict[str, Callable[[Engine, Rules, Event], Event]] = {
-    "claude-code/compact": claude_code.compact,
+    "claude-code/compact": claude_code_mod.compact,
     "opencode/before-request": opencode.before_request,
 }
 _NAMES = [*_ON_ARRIVAL, *_ON_HISTORY]
-_EVENT_FIELDS = [
-    "session_id",
-    "agent_id",
-    "transcript_path",
-    "tool_use_id",
-    "tool_name",
-    "tool_input",
-    "tool_response",
-    "error",
-    "model",
-    "instructions",
-    "api",
-    "rows",
-    "sessionID",
-    "callID",
-    "tool",
-    "args",
-    "result",
-    "messages",
-]
 
 
 def hook_tools(_: Settings) -> list[Tool]:
@@ -59,10 +39,9 @@ def hook_tools(_: Settings) -> list[Tool]:
     recent: deque[tuple[Any, ...]] = deque(maxlen=16)
 
     async def run(call: Call) -> Result:
-        event = dict(call.arguments)
-        name = event.pop("hook")
-        if name not in _NAMES:
-            raise InputError(f"Unknown hook. The hooks are: {', '.join(_NAMES)}.")
+        name, event = call.arguments["hook"], call.arguments["event"]
+        if name not in _NAMES or not isinstance(event, dict):
+            raise InputError(f"Pass an object as `event`, and as `hook` one of {', '.join(_NAMES)}.")
         if name == "codex/after-tool":
             if (report := tuple(event.values())) in recent:
                 return text_result("{}")
@@ -76,7 +55,7 @@ def hook_tools(_: Settings) -> list[Tool]:
     declaration = types.Tool(
         name="hook",
         description="For the host's hooks, not for the model.",
-        input_schema=object_schema({"hook": {"enum": _NAMES}} | {field: {} for field in _EVENT_FIELDS}, ["hook"]),
+        input_schema=object_schema({"hook": {"enum": _NAMES}, "event": {"type": "object"}}, ["hook", "event"]),
         # Claude Code and Codex keep such a tool from the model. The second key lifts Claude Code's cap on a reply.
         _meta={"ui": {"visibility": ["app"]}, "anthropic/maxResultSizeChars": 500_000},
     )

@@ -72,7 +72,7 @@ def test_the_model_finds_and_reads_a_fact_in_the_middle_of_200_kb(host, scope):
 def test_a_later_session_in_a_worktree_finds_it_and_another_repository_does_not(host):
     def finding_nothing():
         request = yield host.retrieve("grep_history", pattern="release key")
-        assert FACT not in request.results[-1] and "grep_history" not in request.results[-1].partition("\n")[0][:12]
+        assert "Nothing is stored" in request.results[-1]
 
     host.install("--user")
     host.run(step for step in [host.shell(BUILD)])
@@ -127,7 +127,10 @@ def test_when_something_of_ours_is_broken_the_host_goes_on_with_the_original(hos
     if broken == "store":
         store.write_text("not a database")
     else:
-        for folder in (*host.project.glob(".[!g]*"), host.project / ".gemini", host.home / ".local/state/mcp-context"):
+        for folder in (
+            *(set(host.project.glob(".*")) - {host.project / ".git"}),
+            host.home / ".local/state/mcp-context",
+        ):
             for file in filter(lambda path: path.is_file(), folder.rglob("*")):
                 file.write_text(file.read_text().replace(sys.executable, "/gone/python"))
     host.run(script())

@@ -79,7 +79,7 @@ def test_opencode_drops_only_the_thinking_that_a_fold_invalidates(open_host, mod
     host.configure("anthropic", model)
     host.install()
     request = host.run(rounds(host, 45, thinking=True))
-    assert is_folded(request.results[0])
+    assert is_folded(request.results[0]), [len(r) for r in request.results]
     if binds:
         assert 1 < len(signatures(request)) < 45
         assert_thinking_fits_its_prefix(host.model.requests)
@@ -117,11 +117,16 @@ def test_claude_code_keeps_what_was_said_beside_a_result_that_it_folds(open_host
     hooks = {"PostToolUse": [{"hooks": [{"type": "command", "command": f"echo '{json.dumps(advice)}'"}]}]}
     options = ("--settings", json.dumps({"hooks": hooks}))
     host.install()
-    host.run(rounds(host, 20), *options)
-    host.run(None, "--continue", prompt="/compact")
+    for start in (0, 40):  # the second compaction meets what the first one built
+        pairs = (host.shell(printing(n), also=host.shell(printing(n + 1))) for n in range(start, start + 40, 2))
+        host.run(pairs, *options, *(["--continue"] if start else []))
+        host.run(None, "--continue", prompt="/compact")
     request = host.run(rounds(host, 1), "--continue")
-    assert is_folded(request.results[0]) and not host.model.summaries
-    assert json.dumps(request.history).count("Mind the old tests.") == 20
+    assert all(map(is_folded, request.results[:60])) and not host.model.summaries
+    assert json.dumps(request.history).count("Mind the old tests.") == 80
+    for answer, reply in zip(request.history, request.history[1:], strict=False):
+        calls = sorted(block["id"] for block in walk(answer) if block.get("type") == "tool_use")
+        assert sorted(block["tool_use_id"] for block in reply["content"][: len(calls)]) == calls
 
 
 @pytest.mark.parametrize(("count", "prompt"), [(8, "/compact"), (20, "/compact keep the plan")])

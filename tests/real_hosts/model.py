@@ -27,6 +27,8 @@ class Call:
     namespace: str | None = None
     input_tokens: int = 1000
     thinking: bool = False
+    also: "Call | None" = None
+    """A second call in the same answer, for Anthropic's API."""
     id: str = field(default_factory=lambda: f"call_{next(_ids):06}")
 
 
@@ -73,8 +75,13 @@ class Request:
 
 def anthropic(step):
     if isinstance(step, Call):
-        start = {"type": "tool_use", "id": step.id, "name": step.tool, "input": {}}
-        blocks = [(start, [{"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}])]
+        blocks = [
+            (
+                {"type": "tool_use", "id": call.id, "name": call.tool, "input": {}},
+                [{"type": "input_json_delta", "partial_json": json.dumps(call.arguments)}],
+            )
+            for call in filter(None, [step, step.also])
+        ]
     else:
         blocks = [({"type": "text", "text": ""}, [{"type": "text_delta", "text": step.text}])]
     if step.thinking:

@@ -3,7 +3,6 @@ export function register(on) {
   on("session.compact", async ($, e, next) => {
     const { server } = await $.mcp.connect("history");
     const event = {
-      hook: "claude-code/compact",
       session_id: await $.session.id(),
       agent_id: e.agentId,
       model: await $.session.model(),
@@ -16,7 +15,7 @@ export function register(on) {
         toolResults: toolResults.map(({ tool_use_id, text, isError }) => ({ tool_use_id, text, isError })),
       })),
     };
-    const reply = await $.mcp.call(server, "hook", event, { asApp: true });
+    const reply = await $.mcp.call(server, "hook", { hook: "claude-code/compact", event }, { asApp: true });
     const { rows } = JSON.parse(reply.content[0].text);
     if (!rows) return next(e);
     // Thinking that arrives between now and the compaction itself would be bound to the unfolded history.

@@ -18,37 +18,36 @@ function connect(cwd) {
     const options = { cwd, env: { ...process.env, ...environment }, stdio: ["pipe", "pipe", "ignore"] };
     const child = spawn(command[0], [...command.slice(1), "--hooks"], options);
     const ended = () => {
-      if (server === child) server = undefined;
+      if (server !== child) return;
+      server = undefined;
       waiting.forEach((answer) => answer());
     };
     child.on("error", ended).on("close", ended).stdin.on("error", ended);
-    createInterface(child.stdout).on("line", (line) => {
-      const { id, result } = JSON.parse(line);
-      waiting.get(id)?.(result?.isError === false ? JSON.parse(result.content[0].text) : undefined);
-    });
+    createInterface(child.stdout).on("line", (line) => waiting.get(JSON.parse(line).id)?.(JSON.parse(line).result));
     child.unref();
     return child;
   }
-  server = start();
-  const call = (hook, event) =>
-    new Promise((resolve) => {
-      const id = ++lastId;
-      const answer = (value) => (clearTimeout(timer), waiting.delete(id), resolve(value));
-      const timer = setTimeout(answer, TIMEOUT_MS);
-      waiting.set(id, answer);
-      const params = { name: "hook", arguments: { hook, ...event }, _meta };
-      (server ??= start()).stdin.write(JSON.stringify({ jsonrpc: "2.0", id, method: "tools/call", params }) + "\n");
-    }).catch(() => undefined);
+  async function call(hook, event) {
+    const id = ++lastId;
+    const params = { name: "hook", arguments: { hook, event }, _meta };
+    (server ??= start()).stdin.write(JSON.stringify({ jsonrpc: "2.0", id, method: "tools/call", params }) + "\n");
+    let timer;
+    const result = await new Promise((answer) => (waiting.set(id, answer), (timer = setTimeout(answer, TIMEOUT_MS))));
+    clearTimeout(timer);
+    waiting.delete(id);
+    if (!result || result.isError) throw new Error(result?.content[0].text ?? "The server did not answer.");
+    return JSON.parse(result.content[0].text);
+  }
   return { call, close: () => server?.stdin.end() };
 }
 
-export const McpContext = async ({ directory }) => {
+export const McpContext = async ({ client, directory }) => {
   // Set up both for the user and for a project, this loads twice, and the project's copy last.
   const connections = (globalThis[Symbol.for("mcp-context")] ??= new Map());
-  connections.get(directory)?.close();
   const connection = connect(directory);
   connections.set(directory, connection);
-  const call = (hook, event) => connections.get(directory) === connection && connection.call(hook, event);
+  const log = ({ message }) => void client.app.log({ body: { service: "mcp-context", level: "error", message } });
+  const call = (hook, event) => connections.get(directory) === connection && connection.call(hook, event).catch(log);
   const lastEdits = new Map();
   return {
     dispose: connection.close,

@@ -21,6 +21,8 @@ class Change(NamedTuple):
     before: str | None
     after: str | None
     """None stands for no file."""
+    edits: tuple[Edit, ...] = ()
+    """Those that made a difference."""
 
 
 def edits_of(receipt: Receipt) -> list[Edit]:
@@ -46,7 +48,7 @@ def installing(receipt: Receipt) -> list[Change]:
         return edit.apply(text)
 
     changes = _changes(edits, apply)
-    for path, before, _ in changes:
+    for path, before, *_ in changes:
         if receipt.project and before is not None and _is_committed(path):
             raise InputError(
                 f"{path} is committed, and these settings name paths on this computer. Nothing was changed. "
@@ -91,12 +93,15 @@ def _changes(edits: Iterable[Edit], change: Callable[[Edit, str], str]) -> list[
     changes: dict[Path, Change] = {}
     for edit in edits:
         try:
-            _, before, text = changes.get(edit.path) or (edit.path, *[read(edit.path)] * 2)
-            changes[edit.path] = Change(edit.path, before, change(edit, text or ""))
+            before = read(edit.path)
+            so_far = changes.get(edit.path, Change(edit.path, before, before))
+            text = change(edit, so_far.after or "")
         except (OSError, ValueError) as error:
             cause = "it is not UTF-8" if isinstance(error, UnicodeError) else getattr(error, "strerror", error)
             raise InputError(f"Cannot change {edit.path}: {cause}. Nothing was changed.") from None
-    return [change for change in changes.values() if change.after != (change.before or "")]
+        if text != (so_far.after or ""):
+            changes[edit.path] = Change(edit.path, before, text, (*so_far.edits, edit))
+    return list(changes.values())
 
 
 def _put(path: Path, text: str | None, spared: Collection[str]) -> None:

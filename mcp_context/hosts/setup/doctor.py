@@ -28,7 +28,7 @@ def problems(receipt: Receipt) -> list[str]:
             f"{change.path} is {'missing' if change.before is None else 'changed or out of date'}. {again}"
             for change in changes.installing(receipt)
         ]
-        found += _WAITS_FOR[receipt.host](receipt)
+        found += _WAITS_FOR[receipt.host](receipt) if receipt.host in _WAITS_FOR else ()
     except InputError as error:
         found = [str(error).replace(" Nothing was changed.", "")]
     if not shutil.which(receipt.python):
@@ -131,4 +131,4 @@ def _settings(path: Path) -> Any:
         raise InputError(f"Cannot read {path}: {error}.") from None
 
 
-_WAITS_FOR = {"claude-code": _claude_code, "gemini": _gemini, "codex": _codex, "opencode": lambda _: iter(())}
+_WAITS_FOR = {"claude-code": _claude_code, "gemini": _gemini, "codex": _codex}

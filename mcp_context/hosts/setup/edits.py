@@ -33,6 +33,10 @@ class Edit(ABC):
     def undo(self, text: str, spared: Collection[str]) -> str:
         """`spared` is what `empty_places` gave before the install."""
 
+    @abstractmethod
+    def __str__(self) -> str:
+        """What it adds. Unlike a diff, this shows none of the user's own settings, which may hold keys."""
+
     def empty_places(self, text: str) -> list[str]:
         """The user's own empty containers, which `undo` would otherwise clear away with ours."""
         return []
@@ -50,6 +54,9 @@ class WholeFile(Edit):
     def undo(self, text: str, spared: Collection[str]) -> str:
         return "" if SIGNATURE in text else text
 
+    def __str__(self) -> str:
+        return "the plugin's code" if self.path.suffix == ".js" else json.dumps(json.loads(self.content))
+
 
 @dataclass
 class GitExclusion(Edit):
@@ -62,6 +69,9 @@ class GitExclusion(Edit):
 
     def undo(self, text: str, spared: Collection[str]) -> str:
         return re.sub(rf"{re.escape(self._comment())}\r?\n{re.escape(self.pattern)}\r?\n", "", text)
+
+    def __str__(self) -> str:
+        return self.pattern
 
     def _comment(self) -> str:
         return f"# Added by {SIGNATURE} ({self.owner})"
@@ -110,6 +120,9 @@ class _JsonEdit(Edit):
         data = {} if is_blank(text) else self._parsed(text)
         paths = (self.keys[: depth + 1] for depth in range(len(self.keys)))
         return [self._place(keys) for keys in paths if value_at(data, keys) in ({}, [])]
+
+    def __str__(self) -> str:
+        return f"{'.'.join(self.keys)}: {json.dumps(self.value, ensure_ascii=False)}"
 
     def _place(self, keys: jsonc.Keys) -> str:
         return f"{self.path}#{'.'.join(map(str, keys))}"
@@ -191,6 +204,9 @@ class TomlServer(Edit):
             raise ValueError(f"its `mcp_servers.{NAME}` was rewritten by hand. Remove that table yourself")
         return changed
 
+    def __str__(self) -> str:
+        return f"mcp_servers.{NAME} = {_toml(self.value)}"
+
 
 @dataclass
 class TomlDefault(Edit):
@@ -206,8 +222,11 @@ class TomlDefault(Edit):
     def undo(self, text: str, spared: Collection[str]) -> str:
         return re.sub(rf"{re.escape(self._line())}(\r?\n)?", "", text, count=1)
 
+    def __str__(self) -> str:
+        return f"{self.key} = {self.value}"
+
     def _line(self) -> str:
-        return f"{self.key} = {self.value} # Added by {SIGNATURE}"
+        return f"{self} # Added by {SIGNATURE}"
 
 
 def is_blank(text: str) -> bool:

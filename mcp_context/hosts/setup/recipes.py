@@ -88,7 +88,7 @@ def _codex(folder: Path, receipt: Receipt) -> list[Edit]:
 
 
 def _calling(server: str, hook: str, *fields: str) -> dict[str, Any]:
-    given = {"hook": hook} | {field: f"${{{field}}}" for field in fields}
+    given = {"hook": hook, "event": {field: f"${{{field}}}" for field in fields}}
     return {"type": "mcp_tool", "server": server, "tool": "hook", "input": given}
 
 

@@ -1,0 +1,95 @@
+"""Claude Code's mod, which folds old results at a compaction, in place of the summary.
+
+The mod sees the history twice: as `api` messages, which have everything, and as `rows`, which it may keep or rebuild.
+"""
+
+from typing import Any
+
+from mcp_context.engine import Engine
+from mcp_context.formats.base import Message
+from mcp_context.hosts.claude_code import Event, conversation_of
+from mcp_context.hosts.folding import fold
+from mcp_context.hosts.rules import Rules
+from mcp_context.providers.models import binds_thinking
+
+Row = dict[str, Any]
+
+_REMINDER = "<system-reminder>"
+# Folding replaces the summary only if it leaves at most this share, or the next compaction would follow at once.
+_ENOUGH = 0.5
+
+
+def compact(engine: Engine, rules: Rules, event: Event) -> Event:
+    """The rows to keep, each an index or a row to build; nothing if Claude Code should write its summary."""
+    model = None if event.get("agent_id") else event["model"]  # a mod is told the main conversation's only
+    messages, asides = _without_asides(event["api"], event["rows"])
+    conversation = conversation_of(event)
+    folded = fold(engine, rules, messages, format="anthropic", conversation=conversation, model=model, timing="now")
+    unseen = folded.private_tokens + sum(len(text) for texts in asides.values() for text in texts) // 4
+    enough = folded.reply.tokens_after + unseen <= (folded.reply.tokens_before + unseen) * _ENOUGH
+    if event.get("instructions") or not (folded.placeholders and enough):
+        return {}
+    return {"rows": _rebuilt(event["rows"], dict(folded.placeholders.values()), asides, binds_thinking(model))}
+
+
+def _without_asides(api: list[Message], rows: list[Row]) -> tuple[list[Message], dict[str, list[str]]]:
+    """The messages as their authors wrote them, and by call id what Claude Code attached to each result.
+
+    Those asides, such as a folder's CLAUDE.md or what the user typed meanwhile, must not be folded. They are not
+    stored either, since they include the files that a prompt mentions, private or not.
+    """
+    own = {result["tool_use_id"]: result["text"] for row in rows for result in row["toolResults"]}
+    said = "\n".join(row["text"] for row in rows if row["role"] == "user")
+    messages, asides = [], dict[str, list[str]]()
+    for message in api:
+        blocks, after = [], list[str]()
+        for block in message["content"]:
+            if block["type"] == "tool_result":
+                content, after = _split(block.get("content", ""), own.get(block["tool_use_id"], ""))
+                asides[block["tool_use_id"]] = after
+                blocks.append(block | {"content": content})
+            elif message["role"] == "user" and block["type"] == "text" and block["text"].strip() not in said:
+                after.append(block["text"])
+            elif not block.get("text", "").startswith(_REMINDER):
+                blocks.append(block)
+        if blocks:
+            messages.append(message | {"content": blocks})
+    return messages, asides
+
+
+def _split(content: str | list[dict[str, Any]], own: str) -> tuple[Any, list[str]]:
+    """A result and the reminders after it. One that the tool itself printed is part of the result."""
+    if isinstance(content, str):
+        at = content.find(_REMINDER, len(own.strip()))
+        return (content, []) if at < 0 else (own, [content[at:]])
+    text = "\n".join(block["text"] for block in content if block["type"] == "text")
+    _, after = _split(text, own)
+    if not after:
+        return content, []
+    return [{"type": "text", "text": own}, *(block for block in content if block["type"] != "text")], after
+
+
+def _rebuilt(
+    rows: list[Row], placeholders: dict[str, str], asides: dict[str, list[str]], binds: bool | None
+) -> list[int | Row]:
+    kept: list[int | Row] = []
+    orphans: list[str] = []  # a rebuilt row loses its asides, so they get a row of their own
+    edited = False
+    for index, row in enumerate(rows):
+        results = row["toolResults"]
+        if orphans and not results:
+            kept.append({"role": "user", "text": "\n\n".join(orphans), "toolUses": []})
+            orphans = []
+        if any(result["tool_use_id"] in placeholders for result in results):
+            results = [result | {"text": placeholders.get(result["tool_use_id"], result["text"])} for result in results]
+            kept.append(row | {"toolResults": results})
+            orphans += [text for result in results for text in asides.get(result["tool_use_id"], ())]
+            edited = True
+        elif not (edited and binds is not False and _is_thinking(row)):
+            kept.append(index)
+    return kept
+
+
+def _is_thinking(row: Row) -> bool:
+    """Each block of an answer is a row of its own, and the row of a thinking block shows nothing."""
+    return row["role"] == "assistant" and not row["text"] and not row["toolUses"]
