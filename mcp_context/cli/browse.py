@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from mcp_context.cli import grep, terminal
 from mcp_context.cli.options import AllOption, JsonOption, NamespaceOption, StoreOption
-from mcp_context.cli.scope import open_scope, say_conversations
+from mcp_context.cli.scope import open_scope
 from mcp_context.cli.terminal import counted, note, one_line, say, say_json
 from mcp_context.errors import InputError
 from mcp_context.history import originals
@@ -29,10 +29,10 @@ def list_conversations(
     """List the stored conversations, last used first."""
     with open_scope(store, namespace, everything) as scope:
         held = scope.conversations()
-    if as_json:
-        say_json([each.as_json() for each in held])
-    elif held:
-        say_conversations(held)
+        if as_json:
+            say_json([each.as_json() for each in held])
+        elif held:
+            scope.say(held)
     advice = scope.elsewhere or ("" if held else f" {_HOW_TO_FILL}")
     note(f"{counted(len(held), 'conversation')} in {scope}.{advice}")
 
@@ -56,7 +56,7 @@ def show(
             outputs = list(originals.messages(record for record in stored if record.kind == "output"))
             say_json(held.as_json() | {"messages": messages, "outputs": outputs})
             return
-        say_conversations([held])
+        scope.say([held])
         for record in records:
             if record.ref and (lines := _lines(record.text()) + _attachments(record)):
                 say(f"\n{record.ref}  {one_line(describe(record))}")

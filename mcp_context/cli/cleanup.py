@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from mcp_context.cli import terminal
 from mcp_context.cli.options import AllOption, JsonOption, MirrorOption, NamespaceOption, StoreOption
-from mcp_context.cli.scope import Held, Scope, open_scope, say_conversations
+from mcp_context.cli.scope import Held, Scope, open_scope
 from mcp_context.cli.terminal import counted, note, size
 from mcp_context.errors import InputError
 from mcp_context.history.mirror import Mirror
@@ -71,7 +71,7 @@ def _remove(
     unused_only: bool = False,
 ) -> None:
     if held and not as_json:
-        say_conversations(held)
+        scope.say(held)
     what = f"{counted(len(held), 'conversation')} with {size(sum(each.size for _, each in held))} of originals"
     freed = 0
     if held and dry_run:

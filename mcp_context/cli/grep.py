@@ -21,26 +21,20 @@ def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
     pattern, on_terminal = _pattern(options), sys.stdout.isatty()
     count, previous = 0, None
-    try:
-        with open_scope(options.store, options.namespace, options.all) as scope:
-            for namespace, hit in islice(_hits(scope, pattern, options), options.max_count):
-                held = Held(namespace, hit.conversation)
-                if options.json:
-                    where = {"line": hit.line, "offset": hit.offset, "text": hit.text}
-                    say_json(held.origin_of(hit.record) | where | {"before": hit.before, "after": hit.after})
-                elif on_terminal:
-                    if hit.record.ref != previous:
-                        say("\n" * bool(count) + held.heading_of(hit.record))
-                    _say_hit(hit, "")
-                else:
-                    _say_hit(hit, f"{one_line(hit.conversation.name)}:{hit.record.ref}:")
-                count, previous = count + 1, hit.record.ref
-        note(f"{counted(count, 'hit')} in {scope}.{scope.elsewhere}")
-    except BrokenPipeError:  # `head` has seen enough; Python would complain again on flushing at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
-    except KeyboardInterrupt:
-        return 130
+    with open_scope(options.store, options.namespace, options.all) as scope:
+        for namespace, hit in islice(_hits(scope, pattern, options), options.max_count):
+            held = Held(namespace, hit.conversation)
+            if options.json:
+                where = {"line": hit.line, "offset": hit.offset, "text": hit.text}
+                say_json(held.origin_of(hit.record) | where | {"before": hit.before, "after": hit.after})
+            elif on_terminal:
+                if hit.record.ref != previous:
+                    say("\n" * bool(count) + held.heading_of(hit.record))
+                _say_hit(hit, "")
+            else:
+                _say_hit(hit, f"{one_line(hit.conversation.name)}:{hit.record.ref}:")
+            count, previous = count + 1, hit.record.ref
+    note(f"{counted(count, 'hit')} in {scope}.{scope.elsewhere}")
     return 0 if count else 1
 
 

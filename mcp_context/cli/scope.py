@@ -5,8 +5,10 @@ namespace gets those two, and is told so.
 """
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +19,7 @@ from mcp_context.history.store import Conversation, default_location, open_store
 from mcp_context.hosts.repository import namespace_of
 
 DEFAULT = "default"
+_OPENING_RECORDS, _OPENING_CHARS = 6, 40
 
 
 class Held(NamedTuple):
@@ -28,7 +31,7 @@ class Held(NamedTuple):
     def as_json(self) -> dict[str, object]:
         found = self.conversation
         figures = {"bytes": found.size, "created": found.created, "used": found.used}
-        return {"namespace": self.namespace, "conversation": found.name} | figures
+        return {"namespace": self.namespace, "conversation": found.name, **figures}
 
     def origin_of(self, record: Record) -> dict[str, object]:
         place = {"namespace": self.namespace, "conversation": self.conversation.name, "ref": record.ref}
@@ -77,6 +80,22 @@ class Scope:
                 return Held(space, conversation), seq
         raise NotFound(f"No ref {ref[:40]!r} in {self}. Copy it from a placeholder, `show` or `grep`.{self.elsewhere}")
 
+    def say(self, held: list[Held]) -> None:
+        rows = [
+            (each.name, terminal.date(each.used), terminal.size(each.size), namespace, self._opening(each))
+            for namespace, each in held
+        ]
+        terminal.say_table(("Conversation", "Last used", "Size", "Namespace", "Opening"), rows, "<<><<")
+
+    def _opening(self, conversation: Conversation) -> str:
+        """Ids say little. This is the first prompt, past what hosts put before it in tags, or else the first call."""
+        records = [record for record in self.store.records(conversation, 0, _OPENING_RECORDS) if record.ref]
+        prompts = (each.text() for each in records if each.kind == "message" and each.body.get("role") == "user")
+        calls = (describe(each) for each in records if each.kind != "message")
+        text = next((text for text in chain(prompts, calls) if text and not re.match(r"<\w", text)), "")
+        words = " ".join(text[: 4 * _OPENING_CHARS].split())
+        return words if len(words) <= _OPENING_CHARS else f"{words[:_OPENING_CHARS]}…"
+
     @property
     def elsewhere(self) -> str:
         """A sentence to add, when the store holds more than is in scope."""
@@ -100,11 +119,3 @@ def open_scope(location: str | None, namespace: str | None, everything: bool) ->
         terminal.note(f"There is no store at {scope.location} yet.")
     with closing(scope.store):
         yield scope
-
-
-def say_conversations(held: list[Held]) -> None:
-    rows = [
-        (each.name, terminal.date(each.created), terminal.date(each.used), terminal.size(each.size), namespace)
-        for namespace, each in held
-    ]
-    terminal.say_table(("Conversation", "Stored", "Last used", "Size", "Namespace"), rows, "<<<><")

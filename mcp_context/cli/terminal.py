@@ -1,12 +1,15 @@
 """Writing for people. Stored text came from tools and web pages, so it never reaches a terminal as control codes."""
 
 import json
+import os
 import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from unicodedata import combining, east_asian_width
+
+from mcp_context.errors import ContextError
 
 # Control characters but tab and line feed, those that reorder text, and halves of a surrogate pair.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -41,7 +44,6 @@ def say_json_text(text: str) -> None:
 
 def note(text: str) -> None:
     """On standard error, so that it stays out of pipes."""
-    sys.stdout.flush()
     print(visible(text), file=sys.stderr)
 
 
@@ -58,9 +60,9 @@ def say_table(head: Sequence[str], rows: Iterable[Sequence[str]], align: str) ->
 
 
 @contextmanager
-def progress(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
+def progress(doing: str, total: int | None, *, shown: bool = True) -> Iterator[Callable[[int], None]]:
     """A bar on standard error, if that is a terminal. Yields the function that advances it."""
-    if not sys.stderr.isatty():
+    if not (shown and sys.stderr.isatty()):
         yield lambda _: None
         return
     from rich.console import Console
@@ -88,9 +90,14 @@ def date(seconds: float) -> str:
 
 
 def _write(text: str) -> None:
-    sys.stdout.buffer.write(text.encode(errors="backslashreplace"))  # UTF-8 and bare line feeds, in any locale
-    if sys.stdout.line_buffering:
+    try:
+        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))  # UTF-8 and bare line feeds, in any locale
         sys.stdout.buffer.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
+        if isinstance(error, BrokenPipeError):  # `head` has seen enough
+            sys.exit(0)
+        raise ContextError(f"The output cannot be written: {error.strerror}.") from None
 
 
 def _width(text: str) -> int:

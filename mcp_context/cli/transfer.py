@@ -1,5 +1,6 @@
 """`import` and `export`."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -107,7 +108,7 @@ def export(
             note(f"There is nothing to export in {scope}.{scope.elsewhere}")
             raise typer.Exit(1)
         if output in (None, Path("-")):
-            for line in _lines(scope, held):
+            for line in _lines(scope, held, quiet=sys.stdout.isatty()):
                 terminal.say_json_text(line.removesuffix("\n"))
         elif output:
             output = output / "history.jsonl" if output.is_dir() else output
@@ -118,8 +119,8 @@ def export(
     note(f"Exported {counted(len(held), 'conversation')} from {scope}{f' to {output}' if output else ''}.")
 
 
-def _lines(scope: Scope, held: list[Held]) -> Iterator[str]:
-    with terminal.progress("Exporting", sum(each.conversation.length for each in held)) as advance:
+def _lines(scope: Scope, held: list[Held], *, quiet: bool = False) -> Iterator[str]:
+    with terminal.progress("Exporting", sum(each.conversation.length for each in held), shown=not quiet) as advance:
         for namespace, conversation in held:
             opening = jsontext.line({"namespace": namespace}).removesuffix("}\n")
             for line in export_lines(scope.store, conversation):

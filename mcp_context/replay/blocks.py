@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
+from operator import is_not
 from typing import Any, Literal
 
 from mcp_context.errors import InputError
@@ -54,24 +56,26 @@ class BlockReader:
 
     def __init__(self, format: Format) -> None:
         self._format = format
-        self._seen: list[tuple[Message, list[Block]]] = []
+        self._messages: list[Message] = []
+        self._found: list[list[Block]] = []
 
     def copy(self) -> "BlockReader":
         reader = BlockReader(self._format)
-        reader._seen = self._seen.copy()
+        reader._messages, reader._found = self._messages.copy(), self._found.copy()
         return reader
 
     def read(self, messages: Sequence[Message]) -> list[list[Block]]:
         """Each message's blocks."""
         open_calls: list[Call] = []
-        for index, message in enumerate(messages):
-            if index == len(self._seen) or (self._seen[index][0] is not message and self._seen[index][0] != message):
+        for index in range(shared_start(self._messages, messages), len(messages)):
+            message = messages[index]
+            if self._messages[index : index + 1] != [message]:
                 try:
-                    blocks = list(self._blocks(self._format.read(message), open_calls))
+                    self._found[index : index + 1] = [list(self._blocks(self._format.read(message), open_calls))]
                 except InputError as error:
                     raise InputError(f"Message {index} cannot be read: {error}.") from None
-                self._seen[index : index + 1] = [(message, blocks)]
-        return [blocks for _, blocks in self._seen[: len(messages)]]
+        self._messages[: len(messages)] = messages
+        return self._found[: len(messages)]
 
     def _blocks(self, reading: Reading, open_calls: list[Call]) -> Iterator[Block]:
         for slot in reading.slots:
@@ -85,6 +89,12 @@ class BlockReader:
             yield Block("speech" if reading.role == "model" else "user", part.text, _media([part]))
         yield from (Block("call", "\n".join(_values(call.arguments))) for call in reading.calls)
         open_calls += reading.calls
+
+
+def shared_start(ours: Sequence[object], theirs: Sequence[object]) -> int:
+    """How many leading items are equal. Most are the very same object, and are passed over in C."""
+    most = min(len(ours), len(theirs))
+    return next((at for at in compress(range(most), map(is_not, ours, theirs)) if ours[at] != theirs[at]), most)
 
 
 def _media(parts: list[Part]) -> tuple[Part, ...]:

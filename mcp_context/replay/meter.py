@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
 
-from mcp_context.replay.blocks import Block
+from mcp_context.replay.blocks import Block, shared_start
 
 LOOK_BACK_BLOCKS = 20
 """Providers look back about this far for a cached prefix, so under `strict` a deeper edit loses all of it."""
@@ -61,17 +62,15 @@ class Meter:
 
     prices: Prices = field(default_factory=Prices)
     readings: list[Reading] = field(default_factory=list)
-    _last: Sequence[Block] = ()
+    _last: list[Block] = field(default_factory=list)
+    _sums: list[int] = field(default_factory=lambda: [0])
+    """The tokens before each block of the last request, and in all."""
 
-    def send(self, request: Sequence[Block], needed: Needs) -> Reading:
-        kept = 0
-        for before, now in zip(self._last, request, strict=False):
-            if before is not now and before != now:
-                break
-            kept += 1
-        depth = len(self._last) - kept
-        cached = sum(block.tokens for block in request[:kept])
-        tokens = cached + sum(block.tokens for block in request[kept:])
+    def send(self, request: list[Block], needed: Needs) -> Reading:
+        kept = shared_start(self._last, request)
+        depth, cached = len(self._last) - kept, self._sums[kept]
+        self._sums[kept:] = accumulate((block.tokens for block in request[kept:]), initial=cached)
+        tokens = self._sums[-1]
         lost = needed.missing_from(request)
         reading = Reading(
             tokens=tokens,

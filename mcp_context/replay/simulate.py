@@ -7,6 +7,7 @@ To score a rule, with `recording = Recording(format, [(messages, 0)])` for each 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain, islice
 from typing import NamedTuple
 
 from mcp_context.formats import FORMATS
@@ -58,19 +59,22 @@ class Recording:
 
     def sliding(self, rounds: int) -> Meter:
         """With every result before the last `rounds` rounds cleared, anew on each request."""
-        return self._measure(lambda request: _slid(request.blocks, rounds))
+        cleared = self._with_results(lambda result: min(result, _CLEARED, key=lambda block: block.tokens))
+
+        def slid(request: Request) -> list[Block]:
+            blocks = request.blocks
+            starts = (
+                at for at in reversed(range(1, len(blocks))) if blocks[at].kind == "result" != blocks[at - 1].kind
+            )
+            edge = next(islice(starts, min(rounds, len(blocks) + 1) - 1, None), 0)
+            return cleared[request.stretch][:edge] + blocks[edge:]
+
+        return self._measure(slid)
 
     def on_arrival(self, shorten: Callable[[Block], str | None]) -> Meter:
         """With each result replaced once and for all by what `shorten` makes of it, if anything."""
-        shown: dict[int, Block] = {}
-
-        def arrived(block: Block) -> Block:
-            if id(block) not in shown:
-                text = shorten(block) if block.kind == "result" else None
-                shown[id(block)] = block if text is None else replace(block, text=text)
-            return shown[id(block)]
-
-        return self._measure(lambda request: list(map(arrived, request.blocks)))
+        shown = self._with_results(lambda result: replace(result, text=text) if (text := shorten(result)) else result)
+        return self._measure(lambda request: shown[request.stretch][: len(request.blocks)])
 
     def replay(self, shrink: Shrink, watch: Callable[[Request, list[Block]], None] | None = None) -> Meter:
         """With `shrink` called before each request, in order. `watch` is shown each request and what was sent."""
@@ -79,12 +83,16 @@ class Recording:
         def sent(request: Request) -> list[Block]:
             if request.stretch not in readers:
                 readers[request.stretch] = self._readers[request.stretch].copy()
-            blocks = [block for found in readers[request.stretch].read(shrink(request.messages)) for block in found]
+            blocks = list(chain.from_iterable(readers[request.stretch].read(shrink(request.messages))))
             if watch:
                 watch(request, blocks)
             return blocks
 
         return self._measure(sent)
+
+    def _with_results(self, change: Callable[[Block], Block]) -> dict[int, list[Block]]:
+        whole = {stretch: blocks for stretch, _, blocks, _, _ in self._moments}
+        return {key: [change(b) if b.kind == "result" else b for b in blocks] for key, blocks in whole.items()}
 
     def _measure(self, sent: Callable[[Request], list[Block]]) -> Meter:
         meter = Meter(self._prices)
@@ -131,10 +139,3 @@ class _Sources:
 def _calls_from(blocks: list[Block], start: int) -> list[Block]:
     end = next((at for at in range(start, len(blocks)) if not blocks[at].by_model), len(blocks))
     return [block for block in blocks[start:end] if block.kind == "call"]
-
-
-def _slid(blocks: list[Block], rounds: int) -> list[Block]:
-    starts = [at for at in range(1, len(blocks)) if blocks[at].kind == "result" != blocks[at - 1].kind]
-    edge = starts[-rounds] if len(starts) > rounds else 0
-    old = (_CLEARED if block.kind == "result" and block.tokens > _CLEARED.tokens else block for block in blocks[:edge])
-    return [*old, *blocks[edge:]]

@@ -30,6 +30,11 @@ def test_in_a_repository_one_sees_its_history_and_the_default_namespace(run, hom
     assert seen() == {"blog"}
 
 
+def test_list_tells_conversations_apart_by_their_first_prompt(run, save):
+    run("import", save("talk.json", [{"role": "user", "content": "<context>"}, *one_round("out", prompt="Fix\nit.")]))
+    assert run("list").out.endswith("  default    Fix it.\n")
+
+
 def test_looking_at_an_empty_store_says_how_to_fill_it_and_makes_no_file(run, home):
     ran = run("list")
     assert ran.status == 0 and "mcp-context import" in ran.err
@@ -42,6 +47,7 @@ def test_grep_has_no_page_limit_and_takes_the_usual_options(run, save):
     assert len(run("grep", "^row").out.splitlines()) == 500
     assert len(run("grep", "row", "-m", "3").out.splitlines()) == 3
     assert [run("grep", *given).status for given in (["ROW"], ["-i", "ROW"], ["-iF", "(A.B"], ["("])] == [1, 0, 0, 2]
+    assert run("grep", "-F", "--", "--no-such-text").status == 1
     assert [run("grep", "row", "--tool", tool).status for tool in ("shell", "browser")] == [0, 1]
     ref = run("grep", "row 7 ", "--json").json["ref"]
     assert run("grep", "row 7 ", "-C", "1", "--ref", ref, "--conversation", "talk").out.splitlines() == [

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mcp_context.cli.terminal import counted
-from mcp_context.replay.blocks import Block
+from mcp_context.replay.blocks import Block, shared_start
 from mcp_context.replay.meter import Meter, bill, peak, score
 from mcp_context.replay.simulate import Request
 
@@ -68,23 +68,25 @@ class Changes:
     """The first request after each of the host's own compactions or rewinds."""
     _requests: int = 0
     _stretch: int | None = None
-    _last: list[tuple[Block, Block]] = field(default_factory=list)
+    _originals: list[Block] = field(default_factory=list)
+    _shown: list[Block] = field(default_factory=list)
+    """The last request's results, as they were and as they were sent."""
 
     def watch(self, request: Request, sent: list[Block]) -> None:
         self._requests += 1
         if self._stretch not in (None, request.stretch):
             self.restarts.append(self._requests)
-        pairs = list(zip(_results(request.blocks), _results(sent), strict=True))
+        originals, shown = _results(request.blocks), _results(sent)
+        seen = shared_start(self._originals, originals)
         step = Step(self._requests, [], 0)
-        for at, (original, shown) in enumerate(pairs):
-            seen = at < len(self._last) and self._last[at][0] == original
-            before = self._last[at][1] if seen else original
-            if shown not in (before, original):
-                step.changes.append(Change(original, shown, on_arrival=not seen))
-                step.tokens_out += before.tokens - shown.tokens
+        for at in range(min(seen, shared_start(self._shown, shown)), len(originals)):
+            before = self._shown[at] if at < seen else originals[at]
+            if shown[at] not in (before, originals[at]):
+                step.changes.append(Change(originals[at], shown[at], on_arrival=at >= seen))
+                step.tokens_out += before.tokens - shown[at].tokens
         if step.changes:
             self.steps.append(step)
-        self._stretch, self._last = request.stretch, pairs
+        self._stretch, self._originals, self._shown = request.stretch, originals, shown
 
 
 @dataclass
