@@ -32,6 +32,7 @@ PLANTED = [
     "commit 9f3c7be1d04a55e2",
     "connection was reset during the final checkpoint",
     "job 4471-0093-5528-7716-3302",
+    "gate Zq42x",
 ]
 PLANTINGS = 20
 # A pattern, and whether it is a literal. None holds a character that JSON escapes, or ripgrep would not find it.
@@ -41,6 +42,7 @@ SEARCHES = {
     "rare phrase of common words": ("connection was reset during the final checkpoint", True),
     "regex with rare words": ("retry_after_[a-z]+_stall|9f3c7be1[0-9a-f]{8}", False),
     "unindexable regex": ("([0-9]{4}-){4}[0-9]{4}", False),
+    "unindexable regex with two rare letters": ("Zq[0-9]{2}x", False),
 }
 _LONG_CHARS = 400
 
@@ -129,10 +131,12 @@ def disk(arrays, folder):
 def report_disk(arrays, folder):
     sizes = list(disk(arrays, folder))
     ratios = sorted((stored / given, given) for given, stored, _ in sizes)
+    over = [given for ratio, given in ratios if ratio > 1.5]
     overall = sum(stored for _, stored, _ in sizes) / sum(given for given, _, _ in sizes)
     print(
         f"Disk over JSON, {len(sizes)} conversations: {overall:.2f} in all, median {ratios[len(ratios) // 2][0]:.2f}, "
-        f"worst {ratios[-1][0]:.2f} (of {ratios[-1][1]:,} bytes). An empty store has {sizes[0][2]:,} bytes."
+        f"worst {ratios[-1][0]:.2f} (of {ratios[-1][1]:,} bytes). {len(over)} are over 1.5, the largest of "
+        f"{max(over, default=0):,} bytes. An empty store has {sizes[0][2]:,} bytes."
     )
 
 

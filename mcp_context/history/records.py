@@ -2,12 +2,9 @@
 
 import os
 import re
-from functools import reduce
-from operator import getitem
 from typing import Any, Literal, NamedTuple
 
 from mcp_context.formats import FORMATS
-from mcp_context.formats.base import Reading, put
 from mcp_context.formats.parts import Part, text_of
 from mcp_context.tool_names import is_retrieval
 
@@ -37,9 +34,10 @@ class Record(NamedTuple):
     def parts(self) -> list[Part]:
         if self.kind == "output":
             return [Part("text", self.body)]
+        format = FORMATS[self.meta["format"]]
         if self.kind == "result":
-            return FORMATS[self.meta["format"]].parts(self.body)
-        reading = self._reading()
+            return format.parts(self.body)
+        reading = format.read(self.body)
         return [Part("text", reading.text()), *(part for part in reading.said if part.kind == "media")]
 
     def text(self) -> str:
@@ -47,19 +45,11 @@ class Record(NamedTuple):
 
     def text_without_retrieval(self) -> str:
         """A message's text with blank lines for its calls to the retrieval tools."""
-        reading, text = self._reading(), self.text()
+        reading, text = FORMATS[self.meta["format"]].read(self.body), self.text()
         for call in reading.calls:
             if is_retrieval(call.tool):
                 text = text.replace(call.written(), "\n" * call.written().count("\n"), 1)
         return text
-
-    def _reading(self) -> Reading:
-        """A result that was taken out leaves a null, which some formats refuse; none minds a missing key."""
-        message = self.body
-        for path in self.meta.get("paths", ()):
-            envelope = reduce(getitem, path, message)
-            message = put(message, path, {name: None for name in envelope if envelope[name] is None}, {})
-        return FORMATS[self.meta["format"]].read(message)
 
 
 def new_ref() -> str:

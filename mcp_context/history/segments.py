@@ -3,7 +3,6 @@
 It is derived from the records, and only tells a search which of them to open.
 """
 
-import string
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -17,8 +16,7 @@ from mcp_context.history.store import Conversation, Store, key
 SEGMENT_BYTES = 256 * 1024
 _MOST_WORD_BYTES = 2**20
 _WITHOUT_WORDS = "SELECT id FROM segments WHERE words IS NULL"
-_WORD = (string.ascii_letters + string.digits + "_").encode()
-_LOWER_WORDS = bytes(byte if byte in _WORD or byte > 127 else 32 for byte in range(256)).lower()
+_LOWER_WORDS = bytes(b if b > 127 or chr(b).isalnum() or chr(b) == "_" else 32 for b in range(256)).lower()
 
 
 class Member(NamedTuple):
@@ -112,7 +110,7 @@ def load(store: Store, conversation: int, first_seq: int) -> Segment | None:
         row = connection.execute(query, (conversation, first_seq)).fetchone()
     if row is None:
         return None
-    return Segment(packing.unpack(row[1]), lambda: list(map(Member, *packing.parse(packing.unpack(row[0])))))
+    return Segment(packing.unpack(row[1]), lambda: list(map(Member, *packing.parse(row[0]))))
 
 
 def _words(text: bytes) -> str | None:

@@ -291,7 +291,7 @@ def _record(row: Any) -> Record:
     if not sound:
         raise StoreError(packing.DAMAGED)
     ref = None if ref is None else ref_of(ref)
-    return Record(_KINDS[kind], ref, at, packing.parse(meta), packing.parse(packing.unpack(body)), seq)
+    return Record(_KINDS[kind], ref, at, packing.parse(meta), packing.parse(body), seq)
 
 
 def _checksum(kind: int, ref: int | None, at: float, meta: bytes) -> int:
@@ -322,7 +322,7 @@ def _packed(namespace: bytes, records: Sequence[Record]) -> _Packed:
             blobs[digest] = body
         size += len(data) if record.ref else 0
         kind, ref = _KINDS.index(record.kind), int(record.ref[1:]) if record.ref else None
-        meta = jsontext.to_bytes(record.meta)
+        meta = packing.pack(jsontext.to_bytes(record.meta))
         checksum = _checksum(kind, ref, record.at, meta)
         rows.append((kind, ref, space, record.at, meta, checksum, digest, None if digest else body))
     return _Packed(rows, sorted(blobs.items()), size, max((record.at for record in records), default=0.0))

@@ -1,15 +1,27 @@
 """`history.jsonl`: one record a line, for grep and jq, and for moving a history between stores with its refs."""
 
-import math
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any
 
 from mcp_context import jsontext
 from mcp_context.errors import InputError
-from mcp_context.history.records import REF, Kind, Record
+from mcp_context.history.records import REF, Record
 from mcp_context.history.store import Conversation, Store
 
 _OWN_KEYS = ("conversation", "seq", "kind", "ref", "time", "content")
+_REQUIRED = {
+    "message": {"format", "key", "tokens", "round"},
+    "result": {"format", "key", "tokens", "round", "tool", "call"},
+    "output": {"tool", "call"},
+    "step": {"rounds", "keep"},
+}
+_TYPES = {
+    int: {"tokens", "round", "born", "thinking_tokens", "rounds", "keep", "sent"},
+    str: {"key", "tool", "call", "call_id", "thinking", "foreign"},
+    list: {"results", "paths", "add", "stand_ins", "spans", "unthought"},
+    dict: {"memory"},
+}
+_LATEST_TIME = 1e11
 
 
 def export_lines(store: Store, conversation: Conversation, start: int = 0, stop: int | None = None) -> Iterator[str]:
@@ -50,12 +62,21 @@ def _record(line: dict[str, Any]) -> Record:
     meta = {key: value for key, value in line.items() if key not in _OWN_KEYS}
     try:
         record = Record(line["kind"], line["ref"], float(line["time"]), meta, line["content"], line["seq"])
-        if record.kind == "step":
-            sound = record.ref is None and isinstance(record.body["rounds"], int)
-        else:
-            sound = record.kind in get_args(Kind) and bool(REF.fullmatch(line["ref"])) and record.text() is not None
+        sound = _is_sound(record)
     except (InputError, AttributeError, LookupError, OverflowError, TypeError, ValueError):
         sound = False
-    if not sound or not math.isfinite(record.at):
+    if not sound:
         raise InputError(f"The exported line with seq {str(line['seq'])[:20]} is damaged. Export it again.")
     return record
+
+
+def _is_sound(record: Record) -> bool:
+    fields = record.body if record.kind == "step" else record.meta
+    if not 0 <= record.at <= _LATEST_TIME or not fields.keys() >= _REQUIRED[record.kind]:
+        return False
+    if any(type(fields[name]) is not kind for kind, names in _TYPES.items() for name in names & fields.keys()):
+        return False
+    if record.kind != "step":
+        return bool(REF.fullmatch(record.ref or "")) and isinstance(record.text(), str)
+    shapes = (list(map(type, row[:4])) for row in fields.get("stand_ins", []))
+    return record.ref is None and 0 <= fields["rounds"] < 2**63 and all(s == [str, str, int, int] for s in shapes)
