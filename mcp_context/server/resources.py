@@ -93,7 +93,6 @@ def _conversations(engine: Engine) -> str:
             "uri": _uri(found.name),
             "created": datetime.fromtimestamp(found.created, UTC).isoformat(timespec="seconds"),
             "used": datetime.fromtimestamp(found.used, UTC).isoformat(timespec="seconds"),
-            "messages": found.length,
             "rounds": found.rounds,
             "bytes": found.size,
         }
