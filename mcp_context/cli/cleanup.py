@@ -2,18 +2,16 @@
 
 import re
 import time
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from mcp_context.cli import terminal
-from mcp_context.cli.options import AllOption, JsonOption, MirrorOption, NamespaceOption, StoreOption
+from mcp_context.cli.options import AllOption, JsonOption, NamespaceOption, StoreOption
 from mcp_context.cli.scope import Held, Scope, open_scope
 from mcp_context.cli.terminal import counted, note, size
 from mcp_context.errors import InputError
-from mcp_context.history.mirror import Mirror
 
 app = typer.Typer()
 
@@ -33,12 +31,11 @@ def delete(
     as_json: JsonOption = False,
     store: StoreOption = None,
     namespace: NamespaceOption = None,
-    mirror: MirrorOption = None,
 ) -> None:
     """Remove conversations for good, and free their disk."""
     with open_scope(store, namespace, everything) as scope:
         held = [scope.named(name) for name in dict.fromkeys(conversations)]
-        _remove(scope, held, mirror, yes=yes, dry_run=dry_run, as_json=as_json)
+        _remove(scope, held, yes=yes, dry_run=dry_run, as_json=as_json)
 
 
 @app.command()
@@ -50,20 +47,18 @@ def gc(
     as_json: JsonOption = False,
     store: StoreOption = None,
     namespace: NamespaceOption = None,
-    mirror: MirrorOption = None,
 ) -> None:
     """Remove the conversations that have not been used for some time, and free their disk."""
     cutoff = time.time() - _seconds(older_than)
     with open_scope(store, namespace, everything) as scope:
         held = [each for each in scope.conversations() if each.conversation.used < cutoff]
         note(f"{counted(len(held), 'conversation')} unused for {older_than} in {scope}.{scope.elsewhere}")
-        _remove(scope, held, mirror, yes=yes, dry_run=dry_run, as_json=as_json, unused_only=True)
+        _remove(scope, held, yes=yes, dry_run=dry_run, as_json=as_json, unused_only=True)
 
 
 def _remove(
     scope: Scope,
     held: list[Held],
-    mirror: Path | None,
     *,
     yes: bool,
     dry_run: bool,
@@ -84,9 +79,6 @@ def _remove(
         before = scope.store.database.disk_bytes()
         with terminal.progress("Deleting", None):
             scope.store.delete([each.conversation for each in held])
-        if mirror:
-            for namespace, conversation in held:
-                Mirror(mirror, scope.store, namespace).remove(conversation.name)
         freed = max(before - scope.store.database.disk_bytes(), 0)
         note(f"Deleted {counted(len(held), 'conversation')}, which freed {size(freed)} of disk.")
     if as_json:

@@ -44,11 +44,11 @@ class Held(NamedTuple):
 
 class Scope:
     def __init__(self, location: str, namespace: str | None, everything: bool) -> None:
-        is_url = "://" in location
-        self.location = "a PostgreSQL database" if is_url else location  # a URL may hold a password
-        self.exists = is_url or os.path.exists(os.path.expanduser(location))  # noqa: PTH110, PTH111 (these never raise)
+        self.exists = "://" in location or os.path.exists(os.path.expanduser(location))  # noqa: PTH110, PTH111
         # Looking at a store that does not exist yet does not make one.
         self.store = store = open_store(location if self.exists else ":memory:")
+        self.location = store.database.name if self.exists else location
+        """Without any password."""
         self.here = namespace_of(Path.cwd())
         self._stored = store.namespaces()
         self.namespaces = self._stored if everything else [namespace] if namespace else [self.here, DEFAULT]

@@ -11,9 +11,8 @@ def names(run):
 
 def test_delete_frees_the_disk_and_its_refs_say_so(run, home, save, monkeypatch):
     monkeypatch.setenv("MCP_CONTEXT_STORE", str(home / "h.db"))
-    monkeypatch.setenv("MCP_CONTEXT_MIRROR", str(home / "mirror"))
     big = "the-secret\n" + random.Random(1).randbytes(300_000).hex("\n", 40)
-    run("import", save("big.json", one_round(big)), save("small.json", one_round("kept")))
+    run("import", save("big.json", one_round(big)), save("small.json", one_round("kept")), "--mirror", "mirror")
     ref, before = run("grep", "the-secret", "--json").json["ref"], (home / "h.db").stat().st_size
     ran = run("delete", "big", "--yes", "--json")
     assert ran.json["freed_bytes"] == before - (home / "h.db").stat().st_size > 300_000

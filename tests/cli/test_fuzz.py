@@ -65,7 +65,7 @@ def test_a_damaged_file_is_used_or_refused_and_what_was_stored_can_be_read(run, 
             for each in run("list", "--all", "--json", *store).json:
                 where = (*store, "--namespace", each["namespace"])
                 assert run("show", *where, "--json", "--", each["conversation"]).status == 0
-                if kind == "export" and os.environ.get("FUZZ_RESUME"):  # a host goes on with the conversation
+                if kind == "export":  # a host goes on with the conversation
                     run("fold", "talk.json", *where, "--conversation", each["conversation"])
         except Exception as error:
             error.add_note(f"seed {seed}")
@@ -80,3 +80,11 @@ def test_an_export_whose_decisions_do_not_fit_its_messages_is_refused_whole(run,
     ran = run("import", "-", "--store", "other.db", stdin="\n".join(map(json.dumps, [*originals, step])))
     assert ran.status == 2 and "is damaged" in ran.err
     assert run("list", "--json", "--store", "other.db").json == []
+
+
+@pytest.mark.parametrize("damage", [{"tool": {}}, {"tokens": "x"}, {"time": 1e308}], ids=str)
+def test_an_export_with_a_value_of_the_wrong_kind_is_refused(run, save, damage):
+    run("import", save("talk.json", one_round("out")))
+    lines = [line | damage if line["kind"] == "result" else line for line in run("export").json_lines]
+    ran = run("import", "-", "--store", "other.db", stdin="\n".join(map(json.dumps, lines)))
+    assert ran.status == 2 and "is damaged" in ran.err
