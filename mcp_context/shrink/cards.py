@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from mcp_context.shrink import tokens
 from mcp_context.shrink.entries import Result, StandIn
 from mcp_context.shrink.names import names_of, pick_names, visible_names
+from mcp_context.shrink.sight import Visible
 from mcp_context.shrink.view import View
 
 OPENING = "[Folded "
-_FRAME_TOKENS = 22
+_FRAME_TOKENS = 18
 _MOST_NAME_TOKENS = 1000
 
 Plan = list[tuple[Result, StandIn]]
@@ -26,7 +27,9 @@ def name_budget(result: Result) -> int:
 def write_cards(view: View, results: Iterable[Result], window: int) -> Plan:
     """Cards for the results that they make smaller. A rewind lifts a card once it is among the last `window` rounds."""
     leaving = dict.fromkeys(results)
-    visible = visible_names(view, leaving) if leaving else set()
+    if not leaving:
+        return []
+    visible = visible_names(view, leaving)
     plan = []
     # A name that several results share goes to the newest.
     for result in reversed(leaving):
@@ -48,8 +51,8 @@ def carry_out(view: View, plan: Plan) -> None:
         view.refresh()
 
 
-def _card(view: View, result: Result, visible: set[str], age: int) -> StandIn:
+def _card(view: View, result: Result, visible: Visible, age: int) -> StandIn:
     names = pick_names(names_of(result), visible, name_budget(result))
     size = f"{result.tokens} tokens{' with media' if result.media_tokens else ''}"
-    text = f"{OPENING}{size}: {view.pointer.to(result.ref)}{' Names: ' if names else ''}{' '.join(names)}]"
+    text = f"{OPENING}{size} {view.pointer.to(result.ref)}{' names: ' if names else ''}{' '.join(names)}]"
     return StandIn(text, tokens.count(text), age)

@@ -40,20 +40,30 @@ def prices_for(view: View, cache: Mapping[str, Any] | None) -> Prices:
     return Prices(given.get("read", facts.read or _READ), given.get("write", write), not given.get("warm", not expired))
 
 
-def first_that_pays(view: View, candidates: Sequence[Candidate], prices: Prices, patience: float = 1) -> int | None:
-    """The index from which these candidates, which are in order, should be folded now."""
+def first_that_pays(view: View, candidates: Sequence[Candidate], prices: Prices, foresight: int = 0) -> int | None:
+    """The index from which these candidates, which are in order, should be folded now.
+
+    An edit within the look-back is cheap only for a few rounds, too few to pay rent in. For such an edit, the rent of
+    `foresight` more rounds counts as paid.
+    """
     if prices.cold:
         return 0
     request = view.request
     # A host that says the cache is warm at first sight has sent all of this before.
     warm = len(request.messages) if view.idle_seconds is None else request.before(view.warm)
-    best, rent, removed = None, 0.0, 0
+    best, best_profit = None, 0.0
+    paid = per_round = removed = 0.0
     for index in reversed(range(len(candidates))):
         entry, gain, rounds_due = candidates[index]
         line = min(entry.line, warm)
-        rent += prices.read * gain * rounds_due
         removed += gain if line < warm else 0
-        kept = request.tokens[line] if request.blocks[warm] - request.blocks[line] <= LOOK_BACK_BLOCKS else 0
-        if rent >= patience * (prices.write - prices.read) * (request.tokens[warm] - kept - removed):
-            best = index
+        paid += prices.read * gain * rounds_due
+        per_round += prices.read * gain
+        if request.blocks[warm] - request.blocks[line] > LOOK_BACK_BLOCKS:
+            rent, still_cached, to_beat = paid, 0, 0.0
+        else:
+            rent, still_cached, to_beat = paid + foresight * per_round, request.tokens[line], best_profit
+        profit = rent - (prices.write - prices.read) * (request.tokens[warm] - still_cached - removed)
+        if profit >= to_beat:
+            best, best_profit = index, profit
     return best
