@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Unpack
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
-from langchain.agents.structured_output import OutputToolBinding
+from langchain.agents.structured_output import AutoStrategy, OutputToolBinding, ToolStrategy
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.tools import StructuredTool
 
@@ -118,7 +118,10 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
 
 def _output_tools(request: ModelRequest[Any]) -> list[Any]:
     """Those that the agent adds for a structured answer. A summary request must declare the same tools."""
-    specs = getattr(request.response_format, "schema_specs", [])
+    strategy = request.response_format
+    if isinstance(strategy, AutoStrategy) and not (request.model.profile or {}).get("structured_output"):
+        strategy = ToolStrategy(strategy.schema)
+    specs = strategy.schema_specs if isinstance(strategy, ToolStrategy) else []
     return [OutputToolBinding.from_schema_spec(spec).tool for spec in specs]
 
 

@@ -1,7 +1,6 @@
 """The OpenAI Agents SDK: `Runner.run(with_context(agent, client, conversation), prompt)`."""
 
 from collections.abc import AsyncIterator, Callable
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, Unpack
@@ -11,16 +10,19 @@ from agents import (
     FunctionTool,
     ItemHelpers,
     Model,
+    ModelBehaviorError,
     ModelResponse,
     ModelSettings,
     MultiProvider,
     ToolOutputImage,
     ToolOutputText,
+    Usage,
 )
 
 from mcp_context.adapters import stand_in
 from mcp_context.client.api import AsyncConversation, BaseClient
 from mcp_context.client.operations import ConversationOptions
+from mcp_context.client.plain import plain_messages
 from mcp_context.client.request import Messages, Request, forces_a_call
 from mcp_context.client.steps import run_async
 from mcp_context.prompts import model_tools
@@ -28,6 +30,7 @@ from mcp_context.tool_names import RETRIEVAL
 
 Context = TypeVar("Context")
 
+_CUT_OFF = ("reason='max_output_tokens'", "finish_reason='length'")
 _POSITIONAL = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
 
 
@@ -52,9 +55,12 @@ def with_context(
 
     def fitted(original: Agent[Any]) -> Agent[Any]:
         if id(original) not in copies:
-            copies[id(original)] = clone = copy(original)  # `clone()` would reset the model's default settings
             model = original.model.wrapped if isinstance(original.model, _FittedModel) else original.model
-            clone.model = _FittedModel(model if isinstance(model, Model) else MultiProvider().get_model(model), chat)
+            # The settings are named, or the SDK would drop the defaults that it chose by the model's name.
+            copies[id(original)] = clone = original.clone(
+                model=_FittedModel(model if isinstance(model, Model) else MultiProvider().get_model(model), chat),
+                model_settings=replace(original.model_settings),
+            )
             clone.tools = [*(tool for tool in original.tools if tool.name not in RETRIEVAL), *tools]
             clone.handoffs = [fitted(next) if isinstance(next, Agent) else next for next in original.handoffs]
         return copies[id(original)]
@@ -81,8 +87,19 @@ class _FittedModel(Model):
         return getattr(object.__getattribute__(self, "wrapped"), name)
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
-        response: ModelResponse = await self._turn(self.wrapped.get_response, args, kwargs)
+        response: ModelResponse | ModelBehaviorError = await self._turn(self._respond, args, kwargs)
+        if isinstance(response, ModelBehaviorError):
+            raise response
         return response
+
+    async def _respond(self, **given: Any) -> ModelResponse | ModelBehaviorError:
+        """The SDK raises for an answer that was cut off, which the loop needs to see as an answer."""
+        try:
+            return await self.wrapped.get_response(**given)
+        except ModelBehaviorError as error:
+            if not any(sign in str(error) for sign in _CUT_OFF):
+                raise
+            return error
 
     async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
         async def start(**given: Any) -> tuple[list[Any], Any]:
@@ -114,18 +131,25 @@ class _FittedModel(Model):
             choice = None if forces_a_call(settings.tool_choice) else settings.tool_choice
             changed = replace(settings, max_tokens=max_tokens, tool_choice=choice)
             changes: dict[str, Any] = {"input": fitted, "model_settings": changed, "output_schema": None}
-            return self.wrapped.get_response(**given | changes)
+            return self._respond(**given | changes)
 
         items = (
             ItemHelpers.input_to_new_input_list(given["input"]) if isinstance(given["input"], str) else given["input"]
         )
         name = getattr(self.wrapped, "model", None)
         options = {"format": "responses", "model": name and str(name), "max_output_tokens": settings.max_tokens}
-        request = Request(items, lambda fitted: send(**given | {"input": fitted}), summarize, _raw, options)
+        request = Request(
+            plain_messages(items), lambda fitted: send(**given | {"input": fitted}), summarize, _raw, options
+        )
         return await run_async(self._conversation.turn(request))
 
 
 def _raw(response: Any) -> dict[str, Any] | None:
+    if isinstance(response, ModelBehaviorError):
+        usage = getattr(response, "_terminal_usage", None) or Usage()
+        return stand_in.reply(
+            "", calls_tools=False, finish_reason="length", tokens=(usage.input_tokens, usage.output_tokens)
+        )
     if not isinstance(response, ModelResponse):
         return None
     return stand_in.reply(

@@ -14,6 +14,7 @@ from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
+from pydantic_core import to_jsonable_python
 
 from mcp_context.adapters import stand_in
 from mcp_context.adapters.stand_in import Added, Block, Piece, StandIn
@@ -153,7 +154,7 @@ def _pieces(message: ai.ModelMessage) -> Iterator[Piece]:
 
 def _said(part: ai.ModelResponsePart, response: ai.ModelResponse) -> Block:
     if isinstance(part, ai.ToolCallPart):
-        return stand_in.call(part.tool_call_id, part.tool_name, part.args_as_dict())
+        return stand_in.call(part.tool_call_id, part.tool_name, to_jsonable_python(part.args_as_dict()))
     if isinstance(part, ai.ThinkingPart):
         by_claude = part.provider_name == "anthropic" or "claude" in (response.model_name or "")
         return {"type": "thinking", "thinking": part.content, "signature": part.signature if by_claude else None}

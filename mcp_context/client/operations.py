@@ -19,7 +19,7 @@ from mcp_context.arguments import (
 from mcp_context.client.connection import Connection
 from mcp_context.client.discovery import Windows
 from mcp_context.client.errors import CompactionFailed
-from mcp_context.client.plain import plain, plain_messages
+from mcp_context.client.plain import mended, plain, plain_messages
 from mcp_context.client.request import Messages, Request, provider_error, raw_reply
 from mcp_context.client.steps import Step, Steps
 from mcp_context.client.tools import Retrieved, declarations, read_arguments, read_call, result
@@ -112,7 +112,7 @@ class Operations:
 
     def turn(self, request: Request) -> Steps[Any]:
         """Fit, call, recover and summarise, until the model has answered. The server bounds the repeats."""
-        messages = plain_messages(request.messages)
+        messages = request.messages
         options = {name: value for name, value in request.options.items() if value is not None}
         compacts = self._options.get("compaction") or self._options.get("summarize_at_tokens")
         reply = yield from self._fit(messages, options, {})
@@ -162,11 +162,14 @@ class Operations:
         return (yield from compact({"response": raw}))
 
     def _fit(self, messages: Messages, inferred: dict[str, Any], given: dict[str, Any]) -> Steps[FitReply]:
-        known = inferred | self._options | given
-        if self._provider is not None and not (known.get("context_window") or known.get("model_card")):
-            if not known.get("model"):
+        stated = self._options | given
+        if stated.get("context_window") or stated.get("model_card"):
+            inferred = inferred | {"context_window": None}  # a framework's figure is for the model, not for this server
+        elif self._provider is not None:
+            model = stated.get("model") or inferred.get("model")
+            if not model:
                 raise InputError("`discover` needs the `model`.")
-            if window := (yield from self._windows.discover(self._provider, known["model"])):
+            if window := (yield from self._windows.discover(self._provider, model)):
                 inferred = inferred | {"context_window": window}
         usage, self._memory.usage = self._memory.usage, None
         given = {"usage": usage} | given if usage else given
@@ -190,7 +193,7 @@ class Operations:
         if last and (added := last.added(messages)) is not None:
             with suppress(StaleCursor):
                 fields = yield self._call(tool, arguments | {"messages": added, "cursor": last.cursor})
-                fields["messages"] = last.returned + added
+                fields["messages"] = last.returned + mended(added)
                 apply_edits(fields["messages"], fields["edits"])
         if fields is None:
             fields = yield self._call(tool, arguments | {"messages": messages})

@@ -21,8 +21,8 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import CONNECTION_CLOSED, INTERNAL_ERROR, REQUEST_TIMEOUT, CallToolResult, ImageContent, TextContent
 
-from mcp_context import jsontext
 from mcp_context.client.errors import ConnectionFailed
+from mcp_context.client.plain import mended
 from mcp_context.client.tools import Image, Retrieved
 from mcp_context.errors import ContextError, InputError, NotFound, StaleCursor, StoreError
 
@@ -84,7 +84,7 @@ class Remote:
     def _result(self, tool: str, arguments: dict[str, Any]) -> CallToolResult:
         call_tool = self._session()
         try:
-            result = call_tool(tool, _well_formed(arguments))
+            result = call_tool(tool, mended(arguments))
         except Exception as error:
             if isinstance(error, mcp.MCPError) and error.code not in (
                 CONNECTION_CLOSED,
@@ -105,7 +105,7 @@ class Remote:
     def _failure(self, error: BaseException) -> ConnectionFailed:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        return ConnectionFailed(f"No answer from the mcp-context server {self._label}: {error or repr(error)}")
+        return ConnectionFailed(f"Cannot use the mcp-context server {self._label}: {str(error) or repr(error)}")
 
 
 def subprocess(command: Sequence[str], settings: dict[str, str], timeout: float) -> Remote:
@@ -128,7 +128,7 @@ def at_url(url: str, token: str | None, timeout: float) -> Remote:
     @asynccontextmanager
     async def streamable() -> AsyncIterator[Any]:
         async with (
-            httpx2.AsyncClient(headers=headers, timeout=timeout) as http,
+            httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [_check_access]}) as http,
             streamable_http_client(
                 url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
             ) as streams,
@@ -141,12 +141,12 @@ def at_url(url: str, token: str | None, timeout: float) -> Remote:
     return Remote(streamable, label, timeout)
 
 
+async def _check_access(response: httpx2.Response) -> None:
+    """The SDK would report these without their status or their reason."""
+    if response.status_code in (401, 403, 421):
+        await response.aread()
+        raise PermissionError(f"it answered {response.status_code}: {response.text[:300]}")
+
+
 def _text(result: CallToolResult) -> str:
     return "\n".join(part.text for part in result.content if isinstance(part, TextContent))
-
-
-def _well_formed(arguments: dict[str, Any]) -> dict[str, Any]:
-    """The SDK cannot serialise a lone surrogate."""
-    text = jsontext.compact(arguments)
-    mended = jsontext.well_formed(text)
-    return arguments if mended is text else dict(jsontext.from_bytes(mended.encode()))

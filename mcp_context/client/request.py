@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mcp_context.arguments import ProviderError
-from mcp_context.client.plain import plain
+from mcp_context.client.plain import plain, plain_messages
 from mcp_context.errors import InputError
 
 Messages = list[dict[str, Any]]
@@ -26,7 +26,8 @@ def raw_reply(response: Any) -> dict[str, Any] | None:
 class Request:
     """One request to a model. Both functions may be async."""
 
-    messages: Iterable[Any]
+    messages: Messages
+    """Plain JSON that the host cannot reach."""
     send: Callable[[Messages], Any]
     summarize: Callable[[Messages, int], Any]
     """Also takes the most tokens to write."""
@@ -50,7 +51,7 @@ def request_to(function: Callable[..., Any], messages: Iterable[Any] | None, giv
 
     model = given.get("model")
     return Request(
-        array,
+        plain_messages(array),
         send=lambda fitted: invoke(fitted, given),
         summarize=lambda fitted, max_tokens: invoke(fitted, _for_a_summary(given, max_tokens)),
         options={

@@ -3,9 +3,9 @@
 import asyncio
 import json
 
-from tests.client.provider import TASK, log_page
+from tests.client.provider import FACT, TASK, Reader, log_page
 
-GPT, CLAUDE = "gpt-5", "claude-opus-5-6"
+GPT, CLAUDE = "gpt-5.2", "claude-opus-5-6"
 SYSTEM = "You are a careful build engineer."
 THINKING = {"type": "adaptive"}
 SCHEMA = {"type": "object", "properties": {"page": {"type": "integer"}}, "required": ["page"]}
@@ -138,3 +138,16 @@ def langchain_agent(client, lines=None, *, stream=False, model=None, **options):
 SDKS = [openai_chat, openai_responses, anthropic_messages]
 FRAMEWORKS = [pydantic_ai_agent, agents_sdk_agent, langchain_agent]
 ON_CLAUDE = [anthropic_messages, pydantic_ai_agent, langchain_agent]
+
+
+def finishes(agent, provider, client, *, rounds, **options):
+    """No request is refused, and the model gets back a fact that it could no longer see."""
+    provider.script = Reader(rounds)
+
+    assert agent(client, **options) == f"The passphrase is {FACT}."
+
+    assert not provider.refused
+    assert provider.script.saw_fact_before_searching is False
+    assert provider.served == rounds + 3 + provider.summarized
+    if agent in ON_CLAUDE:  # removing all thinking every time would also get past the provider
+        assert provider.thinking_kept > rounds / 2

@@ -8,6 +8,7 @@ import random
 import re
 import threading
 from collections import Counter, deque
+from contextlib import suppress
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -133,7 +134,7 @@ class Provider:
         for card in self.cards:
             if card["id"].startswith(f"{name}-"):  # an alias
                 return card
-        raise Refusal("unknown", {"error": {"message": f"The model '{name}' does not exist"}}, 404)
+        raise Refusal("unknown model", {"error": {"message": f"The model '{name}' does not exist"}}, 404)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -162,15 +163,17 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.provider.refused[refusal.kind] += 1
             status, text = refusal.status, json.dumps(refusal.body)
         data = text.encode()
-        try:
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json" if text.startswith("{") else "text/event-stream")
-            self.send_header("Content-Length", str(len(data)))
-            self.send_header("X-Should-Retry", "false")
-            self.end_headers()
-            self.wfile.write(data)
-        except ConnectionError:  # the client timed out
-            self.close_connection = True
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json" if text.startswith("{") else "text/event-stream")
+        self.send_header("Content-Length", str(len(data)))
+        self.send_header("X-Should-Retry", "false")
+        self.send_header("Connection", "close")  # SDK clients that a test drops would otherwise hold sockets open
+        self.end_headers()
+        self.wfile.write(data)
+
+    def handle(self):
+        with suppress(ConnectionError):  # the client timed out
+            super().handle()
 
     def log_message(self, *_):
         pass

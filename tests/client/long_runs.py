@@ -1,0 +1,20 @@
+"""Too slow for the quick suite, so run by name: `pytest tests/client/long_runs.py`."""
+
+import pytest
+
+from mcp_context import Client
+from tests.client.loops import FRAMEWORKS, SDKS, anthropic_messages, finishes
+from tests.client.provider import WINDOW
+
+
+@pytest.mark.parametrize("agent", SDKS + FRAMEWORKS)
+def test_300_rounds_in_a_32k_window_end_with_a_fact_from_round_3(agent, provider, client):
+    finishes(agent, provider, client, rounds=300, context_window=WINDOW, compaction=True)
+
+    assert provider.summarized > 0
+    print(f"\n{agent.__name__}: {provider.summarized} summaries, largest request {provider.largest} tokens")
+
+
+def test_300_rounds_run_through_a_subprocess(provider):
+    with Client("stdio", store=":memory:") as client:
+        finishes(anthropic_messages, provider, client, rounds=300, context_window=WINDOW, compaction=True)
