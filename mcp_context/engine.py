@@ -23,6 +23,7 @@ from mcp_context.history import grep, originals, read
 from mcp_context.history.archive import archive_output
 from mcp_context.history.mirror import Mirror
 from mcp_context.history.store import Conversation, Store, open_store
+from mcp_context.jsontext import well_formed
 from mcp_context.replies import FitReply, PruneReply, Reply, Truncation
 from mcp_context.sessions.pool import SessionPool
 from mcp_context.sessions.served import Served
@@ -117,7 +118,7 @@ class Engine:
         if [options["summary"], options["response"], options["error"]].count(None) != 2:
             raise InputError("Pass exactly one of `summary`, `response` and `error`.")
         if isinstance(messages, list) and messages and compact.is_instruction(messages[-1]):
-            messages = messages[:-1]
+            messages = self._conversation_behind(messages[:-1], options["conversation"])
         return self._shrink(messages, options, FitReply, lambda view: fit.resume(view, options, self._summary_attempts))
 
     def archive_messages(self, messages: Sequence[Message], **options: Unpack[ArrayOptions]) -> int:
@@ -143,7 +144,7 @@ class Engine:
         name, tool, max_bytes = options["conversation"], options["tool"] or "", options["max_bytes"]
         self._served.require(name)
         if len(text.encode(errors="surrogatepass")) <= max_bytes or is_retrieval(tool):
-            return Truncation(text=text, truncated=False, ref=None, conversation=name)
+            return Truncation(text=well_formed(text), truncated=False, ref=None, conversation=name)
         return self.archive_output(text, conversation=self._served.for_output(name), tool=tool, max_bytes=max_bytes)
 
     def archive_output(
@@ -154,7 +155,7 @@ class Engine:
         if self._mirror:
             self._mirror.update(conversation)
         cut = truncate(text, max_bytes, ref, self._pointer(conversation)) if max_bytes else None
-        return Truncation(text=cut or text, truncated=cut is not None, ref=ref, conversation=conversation)
+        return Truncation(text=cut or well_formed(text), truncated=cut is not None, ref=ref, conversation=conversation)
 
     def grep_history(self, pattern: str, **options: Unpack[GrepOptions]) -> str:
         """One page of the lines that match, newest first, each with the call that reads its surroundings."""
@@ -212,6 +213,13 @@ class Engine:
             return reply(**outcome, **session.answer())
 
         return self._change(options["conversation"], messages, shrink)
+
+    def _conversation_behind(self, asked: Sequence[Message], named: str | None) -> Sequence[Message]:
+        """The whole array, for a host that passes the messages of the summary request in its place."""
+        for name in [named] if named else self._served.unnamed():
+            if whole := self._sessions.inspect(name, lambda session: session.pending_array(asked)):
+                return whole
+        return asked
 
     def _change(self, named: str | None, messages: Sequence[Message], change: Callable[[Session], Outcome]) -> Outcome:
         name = self._served.for_array(named, messages)

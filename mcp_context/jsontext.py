@@ -17,6 +17,7 @@ _UNSAFE_IN_A_LINE = re.compile("[\ud800-\udfff\x85\u2028\u2029]")
 _ESCAPE = re.compile(r'\\[\\"nrt]')
 _UNESCAPED = {"\\\\": "\\", '\\"': '"', "\\n": "\n", "\\r": "\r", "\\t": "\t"}
 _SCALARS = (str, int, float, type(None))
+_INTEGER_BITS = 14_000  # Python converts at most 4,300 digits
 
 
 def to_bytes(value: Any) -> bytes:
@@ -44,7 +45,7 @@ def well_formed(text: str) -> str:
 def is_well_formed(value: Any) -> bool:
     if isinstance(value, str):
         return well_formed(value) is value
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    items = [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list) else ()
     return all(map(is_well_formed, items))
 
 
@@ -58,6 +59,8 @@ def copied(value: Any, depth: int = limits.NESTING) -> Any:
     Raises:
         InputError: The value is not JSON, or is nested too deeply.
     """
+    if isinstance(value, int) and value.bit_length() > _INTEGER_BITS:
+        raise InputError("it holds a number too long to write as JSON. Pass it as a string")
     if isinstance(value, _SCALARS):
         return value
     if not depth:

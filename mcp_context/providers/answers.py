@@ -43,9 +43,11 @@ def read_usage(usage: dict[str, Any]) -> Usage | None:
 
     def total(groups: tuple[tuple[str, ...], ...]) -> int:
         sums = (sum(count for name in group if isinstance(count := usage.get(name), int)) for group in groups)
-        return next((count for count in sums if count > 0), 0)
+        return next((count for count in sums if 0 < count < 10**12), 0)
 
-    return Usage(total(_INPUT), total(_OUTPUT)) if total(_INPUT) else None
+    # Version 5 of the AI SDK counts Claude's cached tokens apart, and other providers' within the input.
+    given, cached = total(_INPUT), total((("cachedInputTokens",),))
+    return Usage(given + cached * (cached > given), total(_OUTPUT)) if given else None
 
 
 def read_answer(raw: dict[str, Any]) -> Answer:

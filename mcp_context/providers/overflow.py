@@ -41,7 +41,10 @@ def overflow_in(status: int | None, body: Any) -> Overflow | None:
     text = str(body)[:20_000].lower()
     if status == 429 or _LOOK_ALIKE.search(text) or not _OVERFLOW.search(text):
         return None
-    return Overflow(_number(_WINDOW, text), _number(_PROMPT[0], text) or _number(_PROMPT[1], text))
+    # vLLM stops counting once it is past the window.
+    counted = "at least" not in text and "upper bound" not in text
+    prompt_tokens = (_number(_PROMPT[0], text) or _number(_PROMPT[1], text)) if counted else None
+    return Overflow(_number(_WINDOW, text), prompt_tokens)
 
 
 def is_cut_off(finish_reason: str | None) -> bool:

@@ -26,7 +26,13 @@ def window_in(card: Any) -> int | None:
     own = [card.get(name) for name in _FIELDS] + [v for k, v in card.items() if str(k).endswith(".context_length")]
     found = [
         *(window_in(card.get(name)) for name in _LOADED),
-        *(int(value) for value in own if isinstance(value, int | str) and str(value).isdecimal()),
+        *(int(value) for value in own if isinstance(value, int | str) and _is_size(value)),
         *(window_in(card.get(name)) for name in _DESCRIBED),
     ]
     return next(filter(None, found), None)
+
+
+def _is_size(value: int | str) -> bool:
+    return (
+        0 < value < 10**12 if type(value) is int else isinstance(value, str) and value.isdecimal() and len(value) < 12
+    )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mcp_context import formats, jsontext
 from mcp_context.errors import InputError
 from mcp_context.formats.base import Content, Format, Message, Reading, Slot, put
-from mcp_context.formats.markers import without_markers
+from mcp_context.formats.markers import markers_in, without_markers
 from mcp_context.formats.parts import Part, text_of
 from mcp_context.formats.thinking import signed_blocks, without_thinking
 from mcp_context.history.records import new_ref
@@ -71,6 +71,7 @@ class Catalogue:
         # By key, what is not in the array now. Equal messages may recur, and the last one taken off goes back first.
         self._spare_entries: dict[str, dict[Entry, None]] = {}
         self._spare_results: dict[str, dict[Result, None]] = {}
+        self._taken_off: list[Entry] = []
 
     def add_entry(self, entry: Entry) -> None:
         self.entries.append(entry)
@@ -78,12 +79,25 @@ class Catalogue:
 
     def rewind(self, position: int) -> None:
         while len(self._view.path) > position:
-            self._shelve(self._view.path.pop())
+            self._taken_off.append(entry := self._view.path.pop())
+            self._shelve(entry)
         self._view.touch(position)
 
+    def forget_taken_off(self) -> None:
+        """How a message was shown does not outlive its place in the array, since a restart would not know it."""
+        for entry in self._taken_off:
+            if entry.position < 0:
+                entry.mark, entry.reported_mark, entry.hidden_by = 0, 0, None
+            for result in entry.results:
+                result.shown = result.shown if result.placed else None
+        self._taken_off.clear()
+
     def place_original(self, entry: Entry) -> None:
-        """Put a known entry next, as it first came."""
+        """Put a known entry next, as it first came, but for cache markers: the host has moved those on since."""
         path, given = self._view.path, entry.original
+        if any(markers_in(given.message)):
+            message = without_markers(given.message)
+            given = given._replace(message=message, reading=given.format.read(message))
         possible = formats.narrowed(path.possible_before(len(path)), given.message, len(path))
         self._place(entry, given, possible, path.pair(given.reading))
 
@@ -112,6 +126,11 @@ class Catalogue:
             self.entries.append(entry)
         self._place(entry, given, possible, paired)
         return entry
+
+    def place_span(self, span: Span, kept_as: Message) -> None:
+        for entry in span.entries:
+            self.place_original(entry)
+        span.entries[0].kept_as = kept_as
 
     def span_for(self, reading: Reading) -> Span | None:
         """The note or summary of ours that this message is."""

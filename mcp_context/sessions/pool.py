@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from mcp_context.errors import NotFound, StaleCursor
+from mcp_context.errors import InputError, NotFound
 from mcp_context.history.database import Conflict
 from mcp_context.history.records import REF
 from mcp_context.history.store import Conversation, Store
@@ -71,8 +71,8 @@ class SessionPool:
         session = self._take(name, stored)
         try:
             outcome = change(session)
-        except StaleCursor:
-            if stored:
+        except InputError:
+            if stored and not session.changed:
                 self._keep(name, session, stored)
             raise
         records = session.finish()

@@ -26,7 +26,7 @@ class Served:
         self._names: dict[str, None] = {}
         self._unnamed: dict[str, None] = {}
         self._loose: str | None = None
-        """Holds unnamed truncations: those before the first array, or those among several conversations."""
+        """Holds unnamed truncations: those that come before the first array."""
 
     def require(self, name: str | None) -> None:
         if name is None and self._shared:
@@ -37,6 +37,11 @@ class Served:
     def names(self) -> list[str]:
         with self._lock:
             return [*self._names, *filter(None, [self._loose])]
+
+    def unnamed(self) -> list[str]:
+        """Last used first."""
+        with self._lock:
+            return list(reversed(self._unnamed))
 
     def add(self, name: str, *, unnamed: bool) -> None:
         """Note a conversation whose array is now stored."""
@@ -63,12 +68,12 @@ class Served:
         if name is not None:
             return name
         with self._lock:
-            unnamed, first = list(self._unnamed), None if self._names else self._loose
+            unnamed, first = self.unnamed(), None if self._names else self._loose
         if not isinstance(messages, list | tuple):
             unnamed = []
         lengths = {
             each: self._sessions.inspect(each, lambda s: s.is_extended_by(list(messages)) and len(s.view.path) + 1)
-            for each in reversed(unnamed)
+            for each in unnamed
         }
         extended = [each for each, length in lengths.items() if length]
         return max(extended, key=lambda each: lengths[each] or 0) if extended else first or _new_name()

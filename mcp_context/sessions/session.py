@@ -27,6 +27,8 @@ class Session:
     def __init__(self, name: str, pointer: Pointer, elsewhere: Elsewhere) -> None:
         self.name = name
         self.view = View(pointer)
+        self.changed = False
+        """A call has begun to change it, and is not finished."""
         self._elsewhere = elsewhere
         self._catalogue = Catalogue(self.view, elsewhere.foreign_ref)
         self._given = Lines()
@@ -49,21 +51,24 @@ class Session:
             self._steps, self._last_step_at = self._steps + 1, step.at
         if self._steps == steps:
             return
+        self._catalogue.forget_taken_off()
         view.unsettle(view.known)
         view.refresh(deciding=False)
         self._first_changed()
         self._given.keep(self._given.before(view.known))
         for entry in view.path.entries[self._given.stops[-1] :]:
-            self._given.add(entry.original.message, entry.position + 1, _tokens_as_first_given(entry))
+            self._given.add(entry.given.message, entry.position + 1, _tokens_as_first_given(entry))
         self._has_hosts_markers = not view.memory.get("marked")
+
+    def pending_array(self, asked: Sequence[Message]) -> list[Message] | None:
+        """The array that waits for a summary of `asked`, which may be only its start."""
+        request = self.view.request.messages
+        waits = self.view.memory.get("pending") and _starts_with(request, asked)
+        return [*asked, *request[len(asked) :]] if waits else None
 
     def is_extended_by(self, messages: Sequence[Message]) -> bool:
         """Whether an array starts with the last one given or returned, cache markers aside."""
-        for lines in (self._given.messages, self.view.request.messages):
-            same = common_prefix(lines, messages)
-            if len(lines) <= len(messages) and all(map(_same_but_for_markers, lines[same:], messages[same:])):
-                return True
-        return False
+        return _starts_with(messages, self._given.messages) or _starts_with(messages, self.view.request.messages)
 
     def receive(self, messages: Sequence[Message], options: Mapping[str, Any], now: float, *, unfolded: bool) -> None:
         """Make the view show this array, with all earlier decisions applied."""
@@ -83,6 +88,7 @@ class Session:
             formats.detect(lines.messages[:count], named)
         incoming = take_in(fresh, len(messages) - len(fresh), possible, named)
 
+        self.changed = True
         view.begin(None if self._last_step_at is None else now - self._last_step_at, options["keep_tools"] or [])
         view.named_format = formats.FORMATS[named] if named else None
         self._now, self._before = now, (len(self._catalogue.entries), len(self._catalogue.results))
@@ -130,6 +136,7 @@ class Session:
         if self.view.path:
             tip = self.view.path.entries[-1]
             tip.sent = tip.edits
+        self.changed = False
         self._steps, self._last_step_at, self._callers_array = self._steps + 1, self._now, None
         return journal.records_of(self.view, self._catalogue, *self._before, self._now)
 
@@ -149,20 +156,25 @@ class Session:
         staying: list[Entry] = []
         for each in incoming:
             if staying and _same_but_for_markers(staying[0].original.message, each.message):
-                tokens = staying.pop(0).tokens
+                entry = staying.pop(0)
+                entry.given, tokens = entry.given._replace(message=each.message), entry.tokens
             elif span := catalogue.span_for(each.reading):
-                for entry in span.entries:
-                    catalogue.place_original(entry)
+                catalogue.place_span(span, each.message)
                 staying, tokens = [entry for entry in span.entries if entry.role == "system"], span.tokens
             else:
                 staying, tokens = [], _tokens_as_given(catalogue.place(each))
             self._given.add(each.message, len(entries), tokens)
+        catalogue.forget_taken_off()
         same = 0
         while same < len(former) and position + same < len(entries) and former[same] is entries[position + same]:
             same += 1
         view.known = view.warm = position + same
-        if same < len(former) or any(entry.number < self._before[0] for entry in entries[view.known :]):
+        if same < len(former) or any(self._was_seen(entry) for entry in entries[view.known :]):
             view.unsettle(view.known)
+
+    def _was_seen(self, entry: Entry) -> bool:
+        """On another branch, from which it may bring decisions."""
+        return entry.number < self._before[0] or any(result.card for result in entry.results)
 
     def _first_changed(self) -> int | None:
         first = None
@@ -178,8 +190,16 @@ class Session:
         return f"{self._steps + ahead}.{entries[0].ref[-8:] if entries else 0}"
 
 
-def _same_but_for_markers(ours: Message, theirs: Message) -> bool:
-    return bool(without_markers(ours, plain_text=True) == without_markers(theirs, plain_text=True))
+def _starts_with(messages: Sequence[Message], start: Sequence[Message]) -> bool:
+    same = common_prefix(start, messages)
+    return len(start) <= len(messages) and all(map(_same_but_for_markers, start[same:], messages[same:]))
+
+
+def _same_but_for_markers(one: Message, other: Message) -> bool:
+    try:
+        return bool(without_markers(one, plain_text=True) == without_markers(other, plain_text=True))
+    except RecursionError:  # refused by name once it is read
+        return False
 
 
 def _tokens_as_given(entry: Entry) -> int:

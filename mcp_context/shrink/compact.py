@@ -47,6 +47,9 @@ def request_for(view: View, pending: Pending) -> SummaryRequest:
     complaint = f" Your last attempt {pending.complaint}." if pending.complaint else ""
     instruction = view.format.user(f"{_INSTRUCTION} Use at most {pending.words} words.{complaint}")
     conversation = view.request.messages[: view.request.before(pending.end)]
+    # Claude allows no prompt after a system message.
+    while view.format.name == "anthropic" and conversation and conversation[-1]["role"] == "system":
+        conversation.pop()
     return {"messages": [*map(jsontext.copied, conversation), instruction], "max_tokens": pending.max_tokens}
 
 
@@ -73,7 +76,10 @@ def last_boundary(view: View, most_tokens: float, latest: int) -> int:
 def replaced_by_summary(view: View, end: int) -> list[Entry]:
     """All before `end` but the opening system messages and task, and a prompt that the model has yet to answer."""
     entries = view.path.entries[:end]
-    start = next((entry.position for entry in entries if entry.role == "model" or entry.results), end)
+    # The model may greet the user before the task is given.
+    task = next((entry for entry in entries if entry.is_prompt or entry.calls or entry.results), None)
+    after_task = entries[task.position :] if task and task.is_prompt else entries
+    start = next((entry.position for entry in after_task if entry.role == "model" or entry.results), end)
     cut = end
     while cut > start and (entries[cut - 1].is_prompt or entries[cut - 1].role == "system"):
         cut -= 1

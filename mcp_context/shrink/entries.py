@@ -120,6 +120,8 @@ class Entry:
     """The model has spoken since the last result."""
     possible: frozenset[str] = frozenset()
     calls: list[PlacedCall] = field(default_factory=list)
+    kept_as: Message | None = None
+    """The note or summary that opens here, as a host that kept it sent it back."""
 
     # How it was last shown.
     line: int = 0
@@ -137,6 +139,10 @@ class Entry:
     def is_prompt(self) -> bool:
         """Whether it is the user speaking, and not a message that carries results."""
         return self.role == "user" and not self.results
+
+    @property
+    def shows_thinking(self) -> bool:
+        return self.given.thinks and not self.unthought and not self.hidden_by
 
 
 class Decisions(NamedTuple):

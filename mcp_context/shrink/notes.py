@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from mcp_context import jsontext
 from mcp_context.formats.parts import text_of
 from mcp_context.providers.models import binds_thinking
 from mcp_context.shrink import cards, render, tokens
@@ -108,5 +109,5 @@ def _note(view: View, round: Round, visible: Visible, window: int) -> Span:
     # What the model said along with its calls is how it takes notes, so that stays.
     said = [text for entry in round if (text := text_of(entry.given.reading.said)).strip()]
     text = "\n".join([*said, f"{cards.OPENING}{counts}: {'; '.join(items)}]"])
-    message = view.format.note(text, [entry.given.message for entry in round])
+    message = jsontext.with_well_formed_strings(view.format.note(text, [entry.given.message for entry in round]))
     return Span(round, message, text, tokens.count_own(view.format.read(message)), window)

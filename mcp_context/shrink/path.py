@@ -56,6 +56,7 @@ class Path:
             self.round_starts.append(len(self))
         entry.given, entry.possible, entry.position, entry.round = given, possible, len(self), self.rounds
         entry.awaits_results = reading.role == "model" or (awaited and not entry.results)
+        entry.kept_as = None
         self.entries.append(entry)
         for result, slot, call in zip(entry.results, reading.slots, paired, strict=True):
             result.entry, result.call, result.placed = entry, call, True

@@ -14,7 +14,8 @@ def render(entry: Entry) -> Message | None:
         if result.shown == kept:
             continue
         # What the host sent has today's cache markers, but a placeholder has lost the media.
-        whole = slot.content if kept is None else _restored(result, slot.content)
+        needs_original = kept is not None and not (result.shown and (result.shown.age or not kept.age))
+        whole = _restored(result, slot.content) if needs_original else slot.content
         if result.shown:
             whole = format.stand_in(whole, result.shown.text, keep_media=not result.shown.age)
         message = put(message, slot.path, slot.content, whole)

@@ -37,7 +37,7 @@ def truncate(text: str, max_bytes: int, ref: str, pointer: Pointer) -> str | Non
     tail = _tail(data, room - head)
 
     pieces, position, line, characters = [], 0, 1, 0
-    for start, end in [(0, head), *errors, (tail, len(data))]:
+    for start, end in sorted([(0, head), *errors, (tail, len(data))]):
         if start > position:
             lines = data.count(b"\n", position, start - 1) + 1
             whole_lines = data[position - 1 : position] in (b"", b"\n")

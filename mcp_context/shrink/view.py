@@ -73,8 +73,8 @@ class View:
         """Whether an edit could be refused either way: with thinking left as it is, or with it removed."""
         if not self.path.thinkers or binds_thinking(self.model) is not None:
             return False
-        last = next((entry for entry in reversed(self.path.entries) if entry.role != "system"), None)
-        return last is None or not last.is_prompt
+        last = next(entry for entry in reversed(self.path.entries) if entry.role != "system")
+        return not last.is_prompt and any(entry.shows_thinking for entry in reversed(self.path.thinkers))
 
     def age_of(self, result: Result) -> int:
         return self.path.rounds - result.entry.round
@@ -186,7 +186,7 @@ class View:
     def _show_span(self, span: Span, edits: int) -> None:
         first, line, mark = span.entries[0], len(self.request.messages), mark_of(span.text)
         stop = span.entries[-1].position + 1
-        self.request.add(span.message, stop, span.tokens, 1)
+        self.request.add(first.kept_as or span.message, stop, span.tokens, 1)
         for entry in span.entries:
             entry.line, entry.hidden_by = line, span
             self._set_mark(entry, mark if entry is first else 0, edits + mark)

@@ -1,0 +1,191 @@
+"""The corners of each format."""
+
+import json
+
+import pytest
+
+from mcp_context import formats
+from tests.core import provider
+from tests.core.dialects import AI_SDK, ANTHROPIC, GEMINI, GEMINI_SNAKE_CASE, KINDS, OPENAI, RESPONSES, Use, output, png
+from tests.core.support import folded, original_media, original_text, refs_in
+
+
+def fold(engine, messages, **options):
+    return engine.fold_history(messages, keep_rounds=1, timing="now", **options)
+
+
+def test_the_format_is_detected_or_named_to_the_same_effect(engine, dialect):
+    messages = dialect.conversation(2)
+    assert formats.detect(messages).name == dialect.format
+    assert folded(dialect, fold(engine, messages, format=dialect.format).messages) == [True, False]
+
+
+def test_a_conversation_may_show_its_format_only_later(engine, dialect):
+    first = fold(engine, dialect.opening())
+    reply = fold(engine, dialect.conversation(2))
+    assert (reply.conversation, len(reply.refs)) == (first.conversation, 1)
+
+
+def test_an_empty_array_comes_back_empty(engine):
+    assert fold(engine, []).messages == engine.fit_context([], context_window=1000).messages == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_stored_messages_are_the_ones_given(engine, dialect, kind):
+    messages = dialect.conversation(3, kind=kind, lines=10)
+    stored = engine.originals(fold(engine, messages).conversation).text
+    assert [json.loads(line) for line in stored.splitlines()] == messages
+
+
+@pytest.mark.parametrize("id", ["same", "", None], ids=["repeated", "empty", "missing"])
+def test_calls_without_a_usable_id_are_paired_by_order(engine, dialect, id):
+    uses = [Use(id, output(n), tool=f"tool{n}", arguments={"n": n}) for n in range(3)]
+    reply = fold(engine, dialect.opening() + dialect.round(*uses) + dialect.round(uses[0]))
+    assert "Orphan" not in reply.note
+    assert len(reply.refs) == 3
+    for n, ref in enumerate(reply.refs):
+        assert f"tool{n}(n: {n})" in engine.read_history(ref).text
+        assert original_text(engine, ref) == output(n)
+
+
+def test_results_in_another_order_than_their_calls_are_paired_by_id(engine, dialect):
+    uses = [Use(f"call_{n}", output(n), arguments={"n": n}) for n in range(2)]
+    reply = fold(engine, dialect.opening() + dialect.calls(uses) + dialect.answers(uses[::-1]) + dialect.rounds(1))
+    assert "(n: 1)" in engine.read_history(reply.refs[0]).text
+
+
+def test_equal_results_each_have_a_ref(engine, dialect):
+    reply = fold(engine, dialect.opening() + dialect.rounds(1) * 4)
+    assert len(set(refs_in(reply.messages))) == 3
+
+
+def test_a_call_may_have_a_second_result_many_rounds_later(engine, dialect):
+    late = dialect.answers([Use("call_0", output("late"))])
+    messages = dialect.conversation(3) + late + dialect.rounds(1, start=3)
+    reply = fold(engine, messages)
+    assert "Orphan" not in reply.note
+    assert dialect.frame(reply.messages) == dialect.frame(messages)
+    assert original_text(engine, reply.refs[-1]) == output("late")
+
+
+def test_a_running_call_keeps_its_status_and_its_round(engine):
+    messages = ANTHROPIC.conversation(2)
+    messages[2]["content"][0] = {
+        "type": "tool_result",
+        "tool_use_id": "call_0",
+        "content": output(0),
+        "status": "running",
+    }
+    reply = fold(engine, messages, style="rounds")
+    assert ANTHROPIC.frame(reply.messages) == ANTHROPIC.frame(messages)
+    provider.check(ANTHROPIC, reply.messages + ANTHROPIC.answers([Use("call_0", "done")]))
+
+
+@pytest.mark.parametrize("style", ["results", "rounds"])
+def test_orphans_pass_through_and_are_mentioned(engine, dialect, style):
+    orphans = dialect.answers([Use("lost", "ok")]) + dialect.calls([Use("unanswered", "")])
+    messages = dialect.opening() + orphans + [dialect.user("Go on.")] + dialect.rounds(1)
+    reply = fold(engine, messages, style=style)
+    assert reply.messages == messages
+    assert "Orphan results" in reply.note
+    assert "Orphan calls" in reply.note
+
+
+@pytest.mark.parametrize(
+    ("dialect", "unknown"),
+    [
+        (OPENAI, {"role": "user", "content": [{"type": "hologram", "frames": [1]}]}),
+        (RESPONSES, {"type": "compaction", "encrypted_content": "gAAA"}),
+        (RESPONSES, {"type": "item_reference", "id": "msg"}),
+        (RESPONSES, {"type": "web_search_call", "id": "ws", "status": "completed"}),
+        (ANTHROPIC, {"role": "assistant", "content": [{"type": "compaction", "content": output(9)}]}),
+        (
+            ANTHROPIC,
+            {
+                "role": "assistant",
+                "content": [
+                    {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}},
+                    {
+                        "type": "web_search_tool_result",
+                        "tool_use_id": "s",
+                        "content": [{"encrypted_content": output(9)}],
+                    },
+                ],
+            },
+        ),
+        (GEMINI, {"role": "model", "parts": [{"codeExecutionResult": {"output": output(9)}, "thoughtSignature": "s"}]}),
+        (
+            AI_SDK,
+            {"role": "tool", "content": [{"type": "tool-approval-response", "approvalId": "a", "approved": True}]},
+        ),
+    ],
+    ids=lambda value: repr(value)[:40],
+)
+@pytest.mark.parametrize("style", ["results", "rounds"])
+def test_unknown_items_pass_through(engine, dialect, unknown, style):
+    reply = fold(engine, [*dialect.conversation(1), unknown, *dialect.rounds(2, start=1)], style=style)
+    assert unknown in reply.messages
+    assert len(reply.refs) == 2
+
+
+def test_custom_and_broken_calls_of_chat_completions(engine):
+    messages = OPENAI.conversation(3)
+    messages[2]["tool_calls"] = [{"id": "call_0", "type": "custom", "custom": {"name": "patch", "input": "free text"}}]
+    messages[4]["tool_calls"][0]["function"]["arguments"] = '{"path": "unfinished'
+    custom, broken = fold(engine, messages).refs
+    assert "patch(free text)" in engine.read_history(custom).text
+    assert "unfinished" in engine.read_history(broken).text
+
+
+def test_custom_shell_and_computer_outputs_of_responses_keep_their_shapes(engine):
+    run = {"stdout": output("shell"), "stderr": "warning", "outcome": {"type": "exit", "exit_code": 1}}
+    screenshot = {"type": "computer_screenshot", "image_url": f"data:image/png;base64,{png(900, 900)}"}
+    items = RESPONSES.opening()
+    for kind, given in (("custom_tool", output("custom")), ("shell", [run]), ("computer", screenshot)):
+        items += [
+            {"type": f"{kind}_call", "call_id": kind},
+            {"type": f"{kind}_call_output", "call_id": kind, "output": given},
+        ]
+    reply = fold(engine, items + RESPONSES.rounds(1))
+    custom, shell, computer, _ = (item["output"] for item in RESPONSES.envelopes(reply.messages))
+    assert refs_in([custom, shell[0]["stdout"]]) == reply.refs
+    assert (shell[0]["outcome"], computer) == (run["outcome"], screenshot)
+    assert engine.original(reply.refs[1])[0].value == [run]
+
+
+def test_a_result_that_loads_a_tool_stays(engine):
+    messages = ANTHROPIC.conversation(2, kind="parts")
+    ANTHROPIC.envelopes(messages)[0]["content"].append({"type": "tool_reference", "tool_name": "deploy"})
+    assert fold(engine, messages).messages == messages
+
+
+def test_a_result_without_content_and_a_denied_call_stay(engine):
+    bare, denied = ANTHROPIC.conversation(2), AI_SDK.conversation(2)
+    del ANTHROPIC.envelopes(bare)[0]["content"]
+    AI_SDK.envelopes(denied)[0]["output"] = {"type": "execution-denied", "reason": output(0)}
+    assert [fold(engine, bare).messages, fold(engine, denied).messages] == [bare, denied]
+
+
+def test_a_document_is_taken_out_whole(engine):
+    messages = ANTHROPIC.conversation(2)
+    source = {"type": "base64", "media_type": "application/pdf", "data": "JVBERi0xLjcK"}
+    ANTHROPIC.envelopes(messages)[0]["content"] = [{"type": "document", "source": source}]
+    (ref,) = fold(engine, messages).refs
+    assert original_media(engine, ref) == [source["data"]]
+
+
+def test_gemini_objects_dumped_with_all_their_empty_fields(engine):
+    messages = GEMINI_SNAKE_CASE.conversation(2)
+    empty = dict.fromkeys(["text", "thought", "function_call", "function_response", "inline_data", "thought_signature"])
+    for message in messages:
+        message["parts"] = [empty | part for part in message["parts"]]
+    for envelope in GEMINI_SNAKE_CASE.envelopes(messages):
+        envelope["parts"] = None
+    reply = fold(engine, messages)
+    assert folded(GEMINI_SNAKE_CASE, reply.messages) == [True, False]
+    assert "Orphan" not in reply.note
+
+
+def test_a_json_result_is_stored_as_json(engine):
+    (ref,) = fold(engine, AI_SDK.conversation(2, kind="json")).refs
+    assert [(part.kind, part.value) for part in engine.original(ref)] == [("json", {"log": output(0), "exit": 0})]
