@@ -51,6 +51,7 @@ def claude_session(cwd="/no/such/folder", session="session-1"):
     """Two parallel calls, a compaction, and one more round."""
     log = ClaudeLog(cwd, session)
     log.user("Why does the café's checkout fail?")
+    log.records.append({"type": "api-request-blob", "message": {"role": "system", "content": "A copy."}})
     log.say("a1", "Looking.")
     first, second = log.call("a1", "t1", "pytest"), log.call("a1", "t2", "git log")
     log.result("t1", "FAILED test_checkout_total\nbefore-compaction-fact", first)

@@ -63,8 +63,8 @@ def test_bad_lines_are_counted_and_reported_and_stop_nothing(run, home):
     path = write_lines(home / "log.jsonl", [*claude_session(), log.records[1] | {"uuid": "odd"}])
     path.write_text(path.read_text("utf-8") + '{"type": "user", "mess\nnot json\n', "utf-8")
     ran = run("import", path)
-    assert ran.status == 0 and "3 bad lines" in ran.out and "line 15: not valid JSON" in ran.err
-    assert [bad["line"] for bad in run("import", path, "--json").json["bad_lines"]] == [14, 15, 16]
+    assert ran.status == 0 and "3 bad lines" in ran.out and "line 16: not valid JSON" in ran.err
+    assert [bad["line"] for bad in run("import", path, "--json").json["bad_lines"]] == [15, 16, 17]
     assert len(hits(run, "compaction-fact")) == 2
 
 

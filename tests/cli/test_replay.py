@@ -81,6 +81,18 @@ def test_a_log_also_says_what_its_hosts_hooks_alone_would_save(run, home):
     assert "Cutting alone lowers the bill by 0%" in run("replay", "log.jsonl").out
 
 
+def test_answers_that_a_compaction_kept_are_not_replayed_twice(run, home):
+    log = ClaudeLog()
+    log.user("go")
+    original = log.say("a1", "kept")
+    log.compact("Summary.")
+    log.say("a1", "kept")
+    log.records[-1]["copyOf"] = original
+    log.user("more")
+    log.say("a2", "new")
+    assert run("replay", write_lines(home / "log.jsonl", log.records), "--json").json["requests"] == 2
+
+
 def test_a_file_without_an_answer_says_so(run, save):
     ran = run("replay", save("talk.json", one_round("out")[:1]))
     assert ran.status == 2 and "no request to replay" in ran.err

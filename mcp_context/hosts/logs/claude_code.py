@@ -64,8 +64,10 @@ class _Thread:
                 return fault
             self._describe(record, message)
             self._add(record, message)
+        stretch = self.transcript.stretches[-1]
+        if "copyOf" in record:  # kept by a compaction
+            stretch.carried = len(stretch.messages)
         if uuid:
-            stretch = self.transcript.stretches[-1]
             self._after[uuid] = stretch, len(stretch.messages)
         return None
 
@@ -106,11 +108,9 @@ class _Thread:
 
 
 def _message(record: dict[str, Any]) -> dict[str, Any] | None:
-    message = record.get("message")
-    if isinstance(message, dict) and "role" in message:
-        return message
-    if record.get("type") in ("user", "assistant"):
-        return {}
+    if record.get("type") in ("user", "assistant"):  # other records hold copies of messages
+        message = record.get("message")
+        return message if isinstance(message, dict) else {}
     attachment = record.get("attachment")
     if isinstance(attachment, dict) and attachment.get("type") == "queued_command":  # typed while the model worked
         return {"role": "user", "content": attachment.get("prompt")}
