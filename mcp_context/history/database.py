@@ -122,8 +122,8 @@ class Database(ABC):
             connection.close()
 
     @abstractmethod
-    def holding_words(self, needles: Needles) -> tuple[str, list[Any]]:
-        """A query, with its parameters, for the ids of the segments whose `words` qualify."""
+    def holding_words(self, needles: Needles, *, among_few: bool = False) -> tuple[str, list[Any]]:
+        """A condition, with its parameters, for the segments whose `words` qualify. A few are read without an index."""
 
     @abstractmethod
     def reclaim(self) -> None:

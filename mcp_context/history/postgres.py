@@ -81,9 +81,9 @@ class Postgres(Database):
             self.close()
             raise
 
-    def holding_words(self, needles: Needles) -> tuple[str, list[Any]]:
+    def holding_words(self, needles: Needles, *, among_few: bool = False) -> tuple[str, list[Any]]:
         patterns = ["%" + needle.replace("_", "\\_") + "%" for choices in needles for needle in choices]
-        return f"SELECT id FROM segments WHERE {each_with_any(needles, 'words LIKE ?')}", patterns
+        return each_with_any(needles, "words LIKE ?"), patterns
 
     def reclaim(self) -> None:
         with self.reading() as connection:
@@ -120,7 +120,7 @@ class Postgres(Database):
         # The rest of the server's message may quote a row.
         cause = " ".join((error.diag.message_primary or str(error).partition("\n")[0]).split()).rstrip(".")
         remedy = _REMEDIES.get(type(error), "Check the database, and try again.")
-        return StoreError(f"The store {self.name} failed: {cause}. {remedy} Nothing was taken out.")
+        return StoreError(f"The store {self.name} failed: {cause}. {remedy}")
 
     def _prepare(self) -> None:
         with self.reading() as connection:

@@ -15,7 +15,6 @@ from mcp_context.history.store import Conversation, Store, key
 
 SEGMENT_BYTES = 256 * 1024
 _MOST_WORD_BYTES = 2**20
-_WITHOUT_WORDS = "SELECT id FROM segments WHERE words IS NULL"
 _LOWER_WORDS = bytes(b if b > 127 or chr(b).isalnum() or chr(b) == "_" else 32 for b in range(256)).lower()
 
 
@@ -89,17 +88,16 @@ def seal(store: Store, conversation: Conversation, stop: Callable[[], bool] = bo
 
 def places(store: Store, namespace: str, conversation: Conversation | None, needles: Needles) -> list[Place]:
     """The stored segments that may hold the needles."""
-    sql = "SELECT s.at, s.conversation, s.first_seq FROM segments s"
-    parameters: list[object]
+    holding, parameters = store.database.holding_words(needles, among_few=bool(conversation)) if needles else ("", [])
     if conversation:
-        sql, parameters = f"{sql} WHERE s.conversation = ?", [conversation.id]
-    elif needles:
-        holding, parameters = store.database.holding_words(needles)
-        # In this order of tables, the work follows the number of candidates and not the size of the namespace.
-        sql += f" CROSS JOIN conversations c WHERE s.id IN ({holding} UNION ALL {_WITHOUT_WORDS})"
-        sql, parameters = f"{sql} AND c.id = s.conversation AND c.namespace = ?", [*parameters, key(namespace)]
+        condition = f"(words IS NULL OR {holding}) AND conversation = ?" if needles else "conversation = ?"
     else:
-        sql, parameters = f"{sql} JOIN conversations c ON c.id = s.conversation WHERE c.namespace = ?", [key(namespace)]
+        # An index serves each half of the union, and then the work follows the number of candidates.
+        ids = f"SELECT id FROM segments WHERE {holding} UNION ALL SELECT id FROM segments WHERE words IS NULL"
+        condition = "(SELECT namespace FROM conversations c WHERE c.id = conversation) = ?"
+        condition = f"id IN ({ids}) AND {condition}" if needles else condition
+    sql = f"SELECT at, conversation, first_seq FROM segments WHERE {condition}"
+    parameters.append(conversation.id if conversation else key(namespace))
     with store.database.reading() as connection:
         return [Place(*row) for row in connection.execute(sql, parameters).fetchall()]
 

@@ -28,7 +28,6 @@ _PRAGMAS = (
     "fullfsync=ON",
     "secure_delete=ON",
     "foreign_keys=ON",
-    "temp_store=MEMORY",
     f"journal_size_limit={2**22}",
 )
 _WORD_INDEX = [
@@ -72,30 +71,31 @@ class Sqlite(Database):
             self.close()
             raise
 
-    def holding_words(self, needles: Needles) -> tuple[str, list[Any]]:
+    def holding_words(self, needles: Needles, *, among_few: bool = False) -> tuple[str, list[Any]]:
         def trigrams(needle: str) -> str:
             return " AND ".join({f'"{needle[start : start + 3]}"' for start in range(len(needle) - 2)})
 
-        query = " AND ".join(f"({' OR '.join(map(trigrams, choices))})" for choices in needles)
         checks = each_with_any(needles, "words GLOB ?")
-        sql = f"SELECT id FROM segments WHERE id IN (SELECT rowid FROM segment_words(?)) AND {checks}"
-        return sql, [query, *(f"*{needle}*" for choices in needles for needle in choices)]
+        patterns = [f"*{needle}*" for choices in needles for needle in choices]
+        if among_few:
+            return checks, patterns
+        query = " AND ".join(f"({' OR '.join(map(trigrams, choices))})" for choices in needles)
+        return f"id IN (SELECT rowid FROM segment_words(?)) AND {checks}", [query, *patterns]
 
     def reclaim(self) -> None:
-        with self.writing() as connection:
-            connection.execute("INSERT INTO segment_words (segment_words) VALUES ('optimize')")
-        with self._turn_to_write, self.reading() as connection:
-            assert isinstance(connection, sqlite3.Connection)
-            connection.executescript("PRAGMA incremental_vacuum")
-            deadline = time.monotonic() + LOCK_SECONDS
-            # This does not wait for another process's checkpoint.
-            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                if time.monotonic() > deadline:
-                    raise StoreError(
-                        f"Deleted, but another program is reading {self.name}, so the text stays in the files "
-                        "until every program has closed the store."
-                    )
-                time.sleep(0.01)
+        try:
+            with self.writing() as connection:
+                connection.execute("INSERT INTO segment_words (segment_words) VALUES ('optimize')")
+            with self._turn_to_write, self.reading() as connection:
+                assert isinstance(connection, sqlite3.Connection)
+                # This needs no room, so it also helps on a full disk.
+                connection.executescript("PRAGMA incremental_vacuum")
+                _empty_the_log(connection)
+                # `secure_delete` misses the copies of rows that stay behind when SQLite rearranges a page.
+                connection.execute("VACUUM")
+                _empty_the_log(connection)
+        except StoreError as error:
+            raise StoreError(f"Deleted, but traces may stay in the files until the next deletion. {error}") from None
 
     def disk_bytes(self) -> int:
         with self.reading() as connection:
@@ -122,7 +122,7 @@ class Sqlite(Database):
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code == sqlite3.SQLITE_CONSTRAINT:
             return self._conflict()
-        return StoreError(f"The store {self.name} {_CAUSES.get(code, f'failed: {error}')}. Nothing was taken out.")
+        return StoreError(f"The store {self.name} {_CAUSES.get(code, f'failed: {error}')}.")
 
     def _check_in_place(self) -> None:
         """SQLite would go on writing to a file that nobody can open again, or start a new one."""
@@ -184,6 +184,15 @@ class Sqlite(Database):
             raise StoreError(f"{self.name} is another program's database. Name a different store.")
         self._check_version(version)
         return bool(tables)
+
+
+def _empty_the_log(connection: Connection) -> None:
+    deadline = time.monotonic() + LOCK_SECONDS
+    # SQLite waits for readers and writers here, but not for another process's checkpoint.
+    while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        if time.monotonic() > deadline:
+            raise StoreError("Another program keeps reading the store.")
+        time.sleep(0.01)
 
 
 def _size_of(path: str) -> int:

@@ -1,0 +1,93 @@
+import random
+from contextlib import closing
+
+import pytest
+
+from benchmarks.stress import talk
+from mcp_context import Engine, NotFound
+from mcp_context.history.store import open_store
+from tests.store.support import count, files_in, fold, output, rows
+
+_VALUES = [
+    "SELECT r.meta, r.body, b.data FROM records r LEFT JOIN blobs b ON b.digest = r.digest WHERE conversation = ?",
+    "SELECT CAST(words AS BLOB), data FROM segments WHERE conversation = ?",
+]
+
+
+def stored_values(store, conversations):
+    """Compressed, as they lie in the file."""
+    found = (row for each in conversations for sql in _VALUES for row in rows(store, sql, each.id))
+    return [value for row in found for value in row if value]
+
+
+def traces(folder, doomed, kept):
+    """The 24-byte pieces of the files that come from the values `doomed` and not from the values `kept`."""
+    data = b"".join(files_in(folder).values())
+    pieces = {data[start : start + 24] for start in range(0, len(data), 16)}
+    found = pieces.intersection(value[start : start + 24] for value in doomed for start in range(len(value) - 23))
+    return (piece for piece in found if not any(piece in value for value in kept))
+
+
+def test_no_piece_of_a_deleted_conversation_is_left_in_the_files(path):
+    chance = random.Random(0)
+    # The second store keeps the log file from being removed, as a running server does.
+    with closing(open_store(path)) as store, closing(open_store(path)):
+        for _ in range(4):
+            with store.database.writing():
+                for _ in range(200):
+                    text = chance.randbytes(chance.choice([20, 100, 400, 600])).hex(" ", 4)
+                    store.add("default", f"talk{chance.randrange(12)}", [output(text)])
+                store.index("default")
+        held = store.conversations("default")
+        for doomed, kept in ((held[:4], held[4:]), (held[4:9], held[9:])):
+            values, size = (stored_values(store, doomed), stored_values(store, kept)), store.database.disk_bytes()
+            assert any(traces(path.parent, *values))
+            store.delete(doomed)
+            assert not any(traces(path.parent, *values)) and path.stat().st_size < size
+
+
+def test_the_word_index_forgets_a_deleted_conversation(path):
+    with closing(open_store(path)) as store:
+        store.add("default", "kept", [output(talk.output("kept"))])
+        doomed = store.add("default", "doomed", [output("the password is 秘密鍵")])
+        store.index("default")
+        # The index leaves out the first bytes of a term that it shares with the one before.
+        trace = "密鍵".encode()
+        assert any(trace in block for (block,) in rows(store, "SELECT block FROM segment_words_data"))
+        store.delete([doomed])
+        assert trace not in b"".join(files_in(path.parent).values())
+
+
+def test_the_refs_of_a_deleted_conversation_say_so_and_shared_content_survives(engine, store):
+    messages = talk.conversation("shared", 3)
+    doomed = fold(engine, [*messages, *talk.one_round(9, talk.output("secret")), *talk.one_round(10, "ok")], "doomed")
+    kept = fold(engine, messages, "kept")
+    store.index("default")
+    engine.delete_conversation("doomed")
+    for ref in doomed.refs:
+        with pytest.raises(NotFound, match=r"deleted.*Do not retry"):
+            engine.read_history(ref)
+    assert [engine.original(ref)[0].text for ref in kept.refs] == [messages[2]["content"], messages[4]["content"]]
+    assert engine.grep_history("secret").startswith("No matches") and kept.refs[0] in engine.grep_history("shared/0")
+    assert (count(store, "blobs"), count(store, "segments")) == (3, 1)
+
+
+@pytest.mark.parametrize("style", ["results", "rounds"])
+def test_a_host_that_still_sends_deleted_placeholders_is_told(engine, store, style):
+    folded = fold(engine, talk.conversation("talk", 4), style=style).messages
+    Engine(store).delete_conversation("talk")  # as another process would
+    for _ in range(2):
+        reply = fold(engine, folded, style=style)
+        assert "deleted" in reply.note and reply.messages == folded
+
+
+def test_a_mirror_goes_with_its_conversation_whoever_deletes_it(store, tmp_path):
+    mirror = tmp_path / "mirror"
+    engine = Engine(store, mirror=mirror)
+    engine.truncate_output(talk.output("secret", 1000))  # mirrored under a name of its own, and then adopted
+    fold(engine, talk.conversation("secret", 3), "doomed")
+    fold(engine, talk.conversation("public", 3), "kept")
+    assert sum(b"secret" in file.read_bytes() for file in mirror.glob("*/*")) == 2
+    Engine(store).delete_conversation("doomed")
+    [left] = mirror.iterdir()
+    assert b"public" in (left / "history.jsonl").read_bytes()
