@@ -192,8 +192,6 @@ class Engine:
         self.store.delete([self.store.existing(self.namespace, conversation)])
         self._sessions.forget(conversation)
         self._served.forget(conversation)
-        if self._mirror:
-            self._mirror.remove(conversation)
 
     def _shrink(
         self,
@@ -230,4 +228,4 @@ class Engine:
         return outcome
 
     def _pointer(self, conversation: str) -> Pointer:
-        return Pointer(self._hint or (self._mirror.hint(conversation) if self._mirror else None))
+        return Pointer(self._mirror.hint(conversation) if self._mirror and self._hint is None else self._hint)

@@ -122,6 +122,8 @@ class Catalogue:
             entry = Entry(new_ref(), len(self.entries), key, given, results, tokens.count_own(reading), thinking)
             entry.thinking_tokens = sum(map(tokens.count, reading.reasoning)) if signed else 0
             entry.ill_formed = not jsontext.is_well_formed(message)
+            if reading.role == "model" and not reading.calls:
+                entry.foreign = self._foreign_ref(text_of(reading.said).rpartition("\n")[2])
             entry.mark = entry.reported_mark = sum(mark_of(r.shown.text) for r in results if r.shown)
             self.entries.append(entry)
         self._place(entry, given, possible, paired)
@@ -130,7 +132,7 @@ class Catalogue:
     def place_span(self, span: Span, kept_as: Message) -> None:
         for entry in span.entries:
             self.place_original(entry)
-        span.entries[0].kept_as = kept_as
+        span.entries[0].kept = (span, kept_as)
 
     def span_for(self, reading: Reading) -> Span | None:
         """The note or summary of ours that this message is."""

@@ -35,6 +35,7 @@ def records_of(view: View, catalogue: Catalogue, entries_before: int, results_be
             thinking=entry.thinking,
             thinking_tokens=entry.thinking_tokens,
             ill_formed=entry.ill_formed,
+            foreign=entry.foreign,
         )
         records.append(Record("message", entry.ref, at, meta, skeleton(message, reading.slots)))
     return [*records, Record("step", None, at, {}, _step(view))]
@@ -96,6 +97,7 @@ def _entry(catalogue: Catalogue, record: Record) -> Entry:
     entry = Entry(record.ref or "", len(catalogue.entries), meta["key"], given, results, meta["tokens"])
     entry.thinking, entry.thinking_tokens = meta.get("thinking", ""), meta.get("thinking_tokens", 0)
     entry.born, entry.ill_formed = meta.get("born", 0), meta.get("ill_formed", False)
+    entry.foreign = meta.get("foreign")
     return entry
 
 

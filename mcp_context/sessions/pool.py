@@ -76,10 +76,10 @@ class SessionPool:
                 self._keep(name, session, stored)
             raise
         records = session.finish()
-        with self._store.database.writing():
-            if stored is None and (stored := self._store.claim(self._namespace, name, records[-1].at)).length:
-                raise Conflict("The conversation was started elsewhere during the call. Try again.")
+        if stored:
             stored = self._store.append(self._namespace, stored, records, session.view.path.rounds)
+        else:
+            stored = self._store.add(self._namespace, name, records, session.view.path.rounds, first=True)
         self._keep(name, session, stored)
         return outcome
 

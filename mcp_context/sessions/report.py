@@ -37,9 +37,13 @@ def note(view: View, is_deleted: Callable[[str], bool]) -> str:
         first = next(iter(path.unanswered)).entry.line
         notes.append(f"Orphan calls, which have no result, pass through: {len(path.unanswered)}, from message {first}.")
     if path.foreign:
-        state = "were deleted for good" if is_deleted(next(iter(path.foreign)).foreign or "") else "are not in reach"
+        state = (
+            "were deleted for good"
+            if is_deleted(next(iter(path.foreign)).foreign or "")
+            else "are stored with that one"
+        )
         notes.append(
-            f"{len(path.foreign)} placeholders are from another or earlier conversation; its originals {state}."
+            f"{len(path.foreign)} placeholders are from another or earlier conversation; their originals {state}."
         )
     return " ".join(notes) or "Nothing needed to change."
 

@@ -1,5 +1,6 @@
 """Asking the host's model for a summary, and putting it in place of the conversation so far."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -56,12 +57,9 @@ def request_for(view: View, pending: Pending) -> SummaryRequest:
 def last_boundary(view: View, most_tokens: float, latest: int) -> int:
     """The last position up to `latest` at which a request could end within `most_tokens`, with no call cut off."""
     entries = view.path.entries
-    first_open = len(entries)
-    """The earliest call that is answered after the position under test, or may still be."""
-    for entry in entries:
-        for call in entry.calls if not entry.hidden_by else ():
-            if call.answers[-1].running if call.answers else entry.round == view.path.rounds:
-                first_open = min(first_open, entry.position)
+    # The earliest call that is answered after the position under test, or may still be.
+    waiting = (call.entry for call in view.path.unanswered if not call.entry.hidden_by)
+    first_open = min((entry.position for entry in waiting if entry.round == view.path.rounds), default=len(entries))
     for end in range(len(entries), 0, -1):
         last, following = entries[end - 1], entries[end] if end < len(entries) else None
         between_steps = following is None or (following.role == "model" and last.role != "model")
@@ -80,7 +78,17 @@ def replaced_by_summary(view: View, end: int) -> list[Entry]:
     task = next((entry for entry in entries if entry.is_prompt or entry.calls or entry.results), None)
     after_task = entries[task.position :] if task and task.is_prompt else entries
     start = next((entry.position for entry in after_task if entry.role == "model" or entry.results), end)
-    cut = end
+    # A call that is still running must stay for its next result, so only one side of it can go: the larger.
+    stretches = []
+    for call in (call for entry in entries for call in entry.calls if call.answers and call.answers[-1].running):
+        stretches.append(_stretch(view, start, last_boundary(view, math.inf, call.entry.position)))
+        start = max(start, call.answers[-1].entry.position + 1)
+    stretches.append(_stretch(view, start, end))
+    return max(stretches, key=lambda stretch: tokens_replaced(view, stretch, with_summary=False))
+
+
+def _stretch(view: View, start: int, end: int) -> list[Entry]:
+    entries, cut = view.path.entries, end
     while cut > start and (entries[cut - 1].is_prompt or entries[cut - 1].role == "system"):
         cut -= 1
     # A system message that stays in mid-conversation comes after the summary, and Claude allows no prompt after it.

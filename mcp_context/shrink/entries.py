@@ -101,6 +101,8 @@ class Entry:
     """A digest of its signed thinking."""
     thinking_tokens: int = 0
     ill_formed: bool = False
+    foreign: str | None = None
+    """The ref in it, when it is a note from a deleted conversation."""
     born: int | None = None
     """The edits before it when the model wrote it."""
     unthought: bool = False
@@ -120,7 +122,7 @@ class Entry:
     """The model has spoken since the last result."""
     possible: frozenset[str] = frozenset()
     calls: list[PlacedCall] = field(default_factory=list)
-    kept_as: Message | None = None
+    kept: tuple[Span, Message] | None = None
     """The note or summary that opens here, as a host that kept it sent it back."""
 
     # How it was last shown.

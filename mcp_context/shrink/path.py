@@ -19,7 +19,7 @@ class Path:
         """By position, how long a cache marker there lasts."""
         self.orphans: dict[Result, None] = {}
         self.unanswered: dict[PlacedCall, None] = {}
-        self.foreign: dict[Result, None] = {}
+        self.foreign: dict[Result | Entry, None] = {}
         self._calls: list[PlacedCall] = []
         self._by_id: dict[str, list[PlacedCall]] = {}
 
@@ -56,7 +56,7 @@ class Path:
             self.round_starts.append(len(self))
         entry.given, entry.possible, entry.position, entry.round = given, possible, len(self), self.rounds
         entry.awaits_results = reading.role == "model" or (awaited and not entry.results)
-        entry.kept_as = None
+        entry.kept = None
         self.entries.append(entry)
         for result, slot, call in zip(entry.results, reading.slots, paired, strict=True):
             result.entry, result.call, result.placed = entry, call, True
@@ -73,6 +73,8 @@ class Path:
             self._calls.append(call)
             self._by_id.setdefault(call.call.id, []).append(call)
             self.unanswered[call] = None
+        if entry.foreign:
+            self.foreign[entry] = None
         if given.thinks:
             self.thinkers.append(entry)
         for marker in markers_in(given.message):
@@ -96,6 +98,7 @@ class Path:
             self.round_starts.pop()
         if self.thinkers and self.thinkers[-1] is entry:
             self.thinkers.pop()
+        self.foreign.pop(entry, None)
         self.lifetimes.pop(entry.position, None)
         entry.position = -1
         return entry

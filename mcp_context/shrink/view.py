@@ -186,7 +186,8 @@ class View:
     def _show_span(self, span: Span, edits: int) -> None:
         first, line, mark = span.entries[0], len(self.request.messages), mark_of(span.text)
         stop = span.entries[-1].position + 1
-        self.request.add(first.kept_as or span.message, stop, span.tokens, 1)
+        message = first.kept[1] if first.kept and first.kept[0] is span else span.message
+        self.request.add(message, stop, span.tokens, 1)
         for entry in span.entries:
             entry.line, entry.hidden_by = line, span
             self._set_mark(entry, mark if entry is first else 0, edits + mark)

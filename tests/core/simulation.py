@@ -132,6 +132,7 @@ class Host:
             self.last, given = request, given if resends else request
             reply, request = self._call("compact_history", given, {"summary": f"Step {self.count} is reached."})
             self._check(given, reply, request, {})
+            assert "Put a summary" not in reply.note or f"Step {self.count} is reached." in all_text(request)
         if rng.random() < 0.3:
             again, repeated = self._call(tool, given if resends else request, options)
             assert (repeated, again.refs, again.first_changed) == (request, [], None), "a second pass changed it"

@@ -96,6 +96,10 @@ def test_a_marker_put_on_a_kept_summary_stays(engine):
     messages = [task, ANTHROPIC.marked(summary), *ANTHROPIC.rounds(1, start=2)]
     assert engine.fit_context(messages, **FIT).messages == messages
 
+    messages += ANTHROPIC.talk(12)
+    asked(engine, messages)
+    assert "All is done." in all_text(engine.compact_history(messages, summary="All is done.").messages)
+
 
 def test_compacting_one_conversation_touches_no_other(engine):
     messages = full(OPENAI)
@@ -200,32 +204,15 @@ def test_thinking_after_a_summary_is_removed_and_new_thinking_is_kept(engine, cl
     assert engine.fit_context(messages + later, **FIT).messages == kept + later
 
 
-def test_a_call_that_is_still_running_is_not_summarised_away(engine):
+@pytest.mark.parametrize("before", [1, 12])
+def test_a_call_that_is_still_running_stays_and_the_rest_is_summarised(engine, before):
     running = ANTHROPIC.round(Use("slow", "Started."))
-    running[1]["content"][0] = {
-        "type": "tool_result",
-        "tool_use_id": "slow",
-        "content": "Started.",
-        "status": "running",
-    }
-    messages = ANTHROPIC.opening() + ANTHROPIC.talk(12) + running + ANTHROPIC.talk(1)
+    running[1]["content"][0]["status"] = "running"
+    messages = ANTHROPIC.opening() + ANTHROPIC.talk(before) + running + ANTHROPIC.talk(13 - before, start=before)
     asked(engine, messages)
-    kept = engine.compact_history(messages, summary=SUMMARY).messages
-    provider.check(ANTHROPIC, kept + ANTHROPIC.say("Waiting.") + ANTHROPIC.answers([Use("slow", "Done.")]))
-
-
-def test_a_call_that_never_ends_does_not_prevent_compaction(engine):
-    running = ANTHROPIC.round(Use("slow", "Started."))
-    running[1]["content"][0] = {
-        "type": "tool_result",
-        "tool_use_id": "slow",
-        "content": "Started.",
-        "status": "running",
-    }
-    messages = ANTHROPIC.opening() + running + ANTHROPIC.talk(12)
-    asked(engine, messages)
-    kept = engine.compact_history(messages, summary=SUMMARY).messages
-    provider.check(ANTHROPIC, kept + ANTHROPIC.say("Waiting.") + ANTHROPIC.answers([Use("slow", "Done.")]))
+    reply = engine.compact_history(messages, summary=SUMMARY)
+    assert (reply.action, reply.tokens_after < 1000) == ("send", True)
+    provider.check(ANTHROPIC, reply.messages + ANTHROPIC.say("Waiting.") + ANTHROPIC.answers([Use("slow", "Done.")]))
 
 
 def test_a_latest_prompt_too_long_to_repeat_is_pointed_at(engine):

@@ -79,8 +79,9 @@ class TestReach:
         assert other.fold_history(OPENAI.conversation(8), conversation="c").refs != first.refs
         assert other.fold_history(first.messages, conversation="d", keep_rounds=0).messages == first.messages
 
-    def test_a_host_that_still_sends_deleted_placeholders_is_told(self, engine):
-        kept = engine.fold_history(OPENAI.conversation(8), conversation="c").messages
+    @pytest.mark.parametrize("style", ["results", "rounds"])
+    def test_a_host_that_still_sends_deleted_placeholders_is_told(self, engine, style):
+        kept = engine.fold_history(OPENAI.conversation(8), conversation="c", style=style).messages
         engine.delete_conversation("c")
         reply = engine.fold_history(kept, conversation="c")
         assert reply.messages == kept

@@ -137,17 +137,23 @@ class TestTheProviderAccepts:
 
 
 class TestTheBillFalls:
-    @pytest.mark.parametrize("tool", ["fold_history", "fit_context"])
-    def test_folds_come_in_batches_and_between_them_each_reply_extends_the_last(self, engine, clock, dialect, tool):
-        last, edits, messages = [], 0, dialect.opening()
+    @pytest.mark.parametrize(("tool", "most_edits"), [("fold_history", 8), ("fit_context", 40)])
+    def test_folds_come_in_batches_that_cost_less_than_they_save(self, engine, clock, dialect, tool, most_edits):
+        def price(request, earlier):
+            cached = provider.size(request[: next(n for n, each in enumerate(request) if [each] != earlier[n : n + 1])])
+            return 0.1 * cached + 1.25 * (provider.size(request) - cached)
+
+        last, edits, saved, messages = [], 0, 0, dialect.opening()
         for n in range(60):
             clock.now += 30
             messages += dialect.rounds(1, start=n, lines=20)
             reply = getattr(engine, tool)(messages)
             extends = reply.messages[: len(last)] == last
             assert extends == (reply.first_changed is None)
+            saved += price(messages, messages[:-2]) - price(reply.messages, last)
             last, edits = reply.messages, edits + (not extends)
-        assert 1 <= edits <= 8
+        assert edits <= most_edits
+        assert saved > 0
 
     def test_a_small_gain_does_not_rewrite_a_long_warm_prefix(self, engine, dialect):
         messages = dialect.conversation(1) + dialect.talk(100) + dialect.rounds(7, start=1, lines=0)
