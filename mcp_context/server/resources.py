@@ -43,7 +43,7 @@ def listing(engine: Engine, cursor: str | None) -> types.ListResourcesResult:
     end = start + LIST_PAGE
     names = [conversation.name for conversation in engine.conversations()]
     resources = [
-        types.Resource(name=name, uri=_uri(name), description="Its original messages.", mime_type=JSON_LINES)
+        types.Resource(name=jsontext.well_formed(name), uri=_uri(name), mime_type=JSON_LINES)
         for name in names[start:end]
     ]
     if not start:
@@ -56,7 +56,10 @@ def read(engine: Engine, uri: str) -> list[Contents]:
     if uri == CONVERSATIONS:
         return [_text(uri, JSON, _conversations(engine))]
     if match := _CONVERSATION_URI.fullmatch(uri):
-        name = unquote(match[1])
+        try:
+            name = unquote(match[1], errors="surrogatepass")
+        except UnicodeDecodeError:
+            raise InputError("The conversation's id in this URI is not percent-encoded UTF-8.") from None
         page = engine.originals(name, int(match[2] or 1))
         more = [_text(uri, "text/uri-list", f"{_uri(name)}?page={page.next_page}")] if page.next_page else []
         return [_text(uri, JSON_LINES, page.text), *more]
@@ -70,7 +73,8 @@ def complete(engine: Engine, params: types.CompleteRequestParams) -> types.Compl
     """Names of conversations in reach. Never refs: knowing one is what gives access to its result."""
     if params.argument.name != "conversation":
         return types.Completion(values=[])
-    names = [found.name for found in engine.conversations() if found.name.startswith(params.argument.value)]
+    names = [jsontext.well_formed(found.name) for found in engine.conversations()]
+    names = [name for name in names if name.startswith(params.argument.value)]
     return types.Completion(values=names[:LIST_PAGE], total=len(names), has_more=len(names) > LIST_PAGE)
 
 
@@ -83,7 +87,7 @@ def standard_base64(part: Part) -> str | None:
 
 
 def _uri(conversation: str) -> str:
-    return f"{CONVERSATIONS}/{quote(conversation, safe='')}"
+    return f"{CONVERSATIONS}/{quote(conversation, safe='', errors='surrogatepass')}"
 
 
 def _conversations(engine: Engine) -> str:

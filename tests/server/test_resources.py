@@ -62,6 +62,7 @@ async def test_a_json_result_comes_back_as_json(client):
         ("history://conversations/nobody", "Unknown conversation"),
         ("history://conversations/c?page=9", "out of range"),
         ("history://conversations/c?page=0", "No such resource"),
+        ("history://conversations/%ff", "UTF-8"),
         ("other://thing", "No such resource"),
     ],
 )

@@ -5,8 +5,10 @@ import random
 import sys
 
 import pytest
+from mcp import types
 
 from mcp_context import limits
+from mcp_context.engine import Engine
 from mcp_context.server import wire
 from tests.server.support import conversation, process, raw_stdio, raw_web, request
 
@@ -36,6 +38,30 @@ def short(text, id=1):
 
 def test_a_lone_surrogate_becomes_a_replacement_character_and_all_else_stays(raw):
     assert echoed(raw, short("\ud83d 😀 \ude00 \\ud83d \\\ud83d \0")) == "� 😀 � \\ud83d \\� \0"
+
+
+def test_a_lone_surrogate_that_the_python_api_stored_can_be_read(tmp_path):
+    with Engine(tmp_path / "history.db") as engine:
+        ref = engine.archive_output("half \ud83d", conversation="name \ud83d", tool="\ud83d").ref
+    with process("--store", tmp_path / "history.db", "--search-all") as running:
+        raw = raw_stdio(running)
+
+        def ask(method, **params):
+            return raw.ask(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode())[
+                "result"
+            ]
+
+        assert "half �" in ask("tools/call", name="read_history", arguments={"ref": ref})["content"][0]["text"]
+        assert "half �" in ask("tools/call", name="grep_history", arguments={"pattern": "half"})["content"][0]["text"]
+        assert ask("resources/read", uri=f"history://results/{ref}")["contents"][0]["text"] == "half �"
+        listed = ask("resources/list")["resources"][1]
+        assert listed["name"] == "name �"
+        assert "half" in ask("resources/read", uri=listed["uri"])["contents"][0]["text"]
+
+
+def test_a_reply_with_a_lone_surrogate_is_still_written():
+    reply = types.JSONRPCResponse(jsonrpc="2.0", id=1, result={"text": "half \ud83d"})
+    assert json.loads(wire.dump(reply)) == {"jsonrpc": "2.0", "id": 1, "result": {"text": "half �"}}
 
 
 def test_text_that_looks_like_the_replys_own_json_stays_text(raw):
