@@ -11,15 +11,16 @@ from mcp_context.shrink.timing import Candidate
 from mcp_context.shrink.uses import Use
 from mcp_context.shrink.view import View
 
-# For how many rounds a result stays whole at least, when `keep_rounds` is the usual 7. They scale with it.
+# For how many rounds a result is likely to be of use, when `keep_rounds` is the usual 7. They scale with it.
 _USUAL = 7
 _SPENT = 2
-_STUDIED = 4
-_IN_USE = 20
+_STUDIED = 3
+_READ_BACK = 20
+_LONGEST = 40
 
 # A model picks short excerpts of code in order to edit them, and skims long ones, which also cost more to keep.
 _CODE_TOKEN_ROUNDS = 6000
-_WHILE_WORKED_ON, _ONCE_LEFT = 4, 0.25
+_WHILE_WORKED_ON, _ONCE_LEFT = 8, 0.25
 _WORKED_ON_FOR_ROUNDS = 3
 
 _FORESIGHT_ROUNDS = 10
@@ -44,10 +45,11 @@ def _fold_a_batch(view: View, keep_rounds: int, cache: Mapping[str, Any] | None)
         if age < least:
             break
         due = max(_rounds_of_use(view, result) * keep_rounds / _USUAL, least)
-        if age >= due and not view.is_kept(result):
+        # One that is halfway there goes along with a batch, since the next may be far off, but does not bring it on.
+        if age >= min(due, max(due / 2, keep_rounds)) and not view.is_kept(result):
             results.append(result)
-            candidates.append(Candidate(result.entry, cards.likely_gain(result), age - due + 1))
-    if not results:
+            candidates.append(Candidate(result.entry, cards.likely_gain(result), max(age - due + 1, 0)))
+    if not any(candidate.rounds_due for candidate in candidates):
         return False
     foresight = 0 if sparingly else _FORESIGHT_ROUNDS
     first = timing.first_that_pays(view, candidates, timing.prices_for(view, cache), foresight)
@@ -63,11 +65,11 @@ def _rounds_of_use(view: View, result: Result) -> float:
     if use.superseded:
         return _SPENT
     if use.read_back:
-        return _IN_USE
+        return _READ_BACK
     if use.purpose == "code":
         worked_on = use.touched and view.path.rounds - use.touched < _WORKED_ON_FOR_ROUNDS
         weight = _WHILE_WORKED_ON if worked_on else _ONCE_LEFT if use.quoted else 1
-        return min(max(weight * _CODE_TOKEN_ROUNDS / result.tokens, _STUDIED), _IN_USE)
+        return min(max(weight * _CODE_TOKEN_ROUNDS / result.tokens, _STUDIED), _LONGEST)
     if use.purpose == "other":
         return _USUAL
     return _STUDIED if use.purpose == "prose" or result.is_error else _SPENT
