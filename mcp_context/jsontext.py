@@ -42,11 +42,21 @@ def well_formed(text: str) -> str:
     return text
 
 
+def strings_in(value: Any) -> list[str]:
+    """Keys included, in no particular order."""
+    strings, pending = [], [value]
+    for item in pending:
+        if isinstance(item, str):
+            strings.append(item)
+        elif isinstance(item, dict):
+            pending += (*item, *item.values())
+        elif isinstance(item, list):
+            pending += item
+    return strings
+
+
 def is_well_formed(value: Any) -> bool:
-    if isinstance(value, str):
-        return well_formed(value) is value
-    items = [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return all(map(is_well_formed, items))
+    return all(text.isascii() or well_formed(text) is text for text in strings_in(value))
 
 
 def with_well_formed_strings(message: dict[str, Any]) -> dict[str, Any]:

@@ -29,6 +29,10 @@ def is_claude(model: str | None) -> bool:
     return "claude" in (model or "").lower()
 
 
+def is_gemini(model: str | None) -> bool:
+    return "gemini" in (model or "").lower()
+
+
 @lru_cache(maxsize=256)
 def facts(model: str | None) -> Facts:
     """The window and the cache prices, as multiples of the input price, from the data that genai-prices bundles."""

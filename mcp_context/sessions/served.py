@@ -4,11 +4,13 @@ import os
 import threading
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from mcp_context.errors import InputError
 from mcp_context.formats.base import Message
 from mcp_context.history.store import Store
 from mcp_context.sessions.pool import SessionPool
+from mcp_context.sessions.session import Ending, Session, ending
 
 _MOST_NAMES = 1000
 _MOST_UNNAMED = 64
@@ -24,7 +26,8 @@ class Served:
         self._lock = threading.RLock()
         # Both from least to most recently used.
         self._names: dict[str, None] = {}
-        self._unnamed: dict[str, None] = {}
+        self._unnamed: dict[str, set[Ending]] = {}
+        """Their endings rule most of them out without loading them."""
         self._loose: str | None = None
         """Holds unnamed truncations: those that come before the first array."""
 
@@ -47,14 +50,15 @@ class Served:
         """Note a conversation whose array is now stored."""
         if self._shared:
             return
+        endings = self._sessions.inspect(name, Session.endings) if unnamed or name in self._unnamed else None
         with self._lock:
             if not self._names and self._loose and self._loose != name:
                 self._store.move(self._namespace, self._loose, name, time.time())
             if not self._names:
                 self._loose = None
-            _use(self._names, name, _MOST_NAMES)
-            if unnamed or name in self._unnamed:
-                _use(self._unnamed, name, _MOST_UNNAMED)
+            _use(self._names, name, None, _MOST_NAMES)
+            if endings:
+                _use(self._unnamed, name, endings, _MOST_UNNAMED)
 
     def forget(self, name: str) -> None:
         with self._lock:
@@ -68,12 +72,14 @@ class Served:
         if name is not None:
             return name
         with self._lock:
-            unnamed, first = self.unnamed(), None if self._names else self._loose
+            unnamed, first = dict(reversed(self._unnamed.items())), None if self._names else self._loose
         if not isinstance(messages, list | tuple):
-            unnamed = []
+            unnamed = {}
+        found = {ending(messages, length) for length in {length for own in unnamed.values() for length, _ in own}}
         lengths = {
             each: self._sessions.inspect(each, lambda s: s.is_extended_by(list(messages)) and len(s.view.path) + 1)
-            for each in unnamed
+            for each, endings in unnamed.items()
+            if endings & found
         }
         extended = [each for each, length in lengths.items() if length]
         return max(extended, key=lambda each: lengths[each] or 0) if extended else first or _new_name()
@@ -82,7 +88,7 @@ class Served:
         with self._lock:
             if name is not None:
                 if not self._shared:
-                    _use(self._names, name, _MOST_NAMES)
+                    _use(self._names, name, None, _MOST_NAMES)
                 return name
             if len(self._names) == 1:
                 return next(iter(self._names))
@@ -104,9 +110,9 @@ class Served:
         return names[0] if names else None
 
 
-def _use(recent: dict[str, None], name: str, most: int) -> None:
+def _use(recent: dict[str, Any], name: str, value: Any, most: int) -> None:
     recent.pop(name, None)
-    recent[name] = None
+    recent[name] = value
     if len(recent) > most:
         del recent[next(iter(recent))]
 

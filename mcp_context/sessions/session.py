@@ -15,6 +15,17 @@ from mcp_context.shrink.lines import Lines, common_prefix
 from mcp_context.shrink.pointers import Pointer
 from mcp_context.shrink.view import View
 
+Ending = tuple[int, int]
+"""An array's length and a hash of its last message."""
+
+
+def ending(messages: Sequence[Message], length: int) -> Ending:
+    try:
+        last = without_markers(jsontext.copied(messages[length - 1]), plain_text=True) if length else None
+    except (InputError, IndexError):
+        return -1, 0
+    return length, hash(frozenset(jsontext.strings_in(last)))
+
 
 class Elsewhere(Protocol):
     """What the store knows of placeholders that are not this conversation's."""
@@ -65,6 +76,10 @@ class Session:
         request = self.view.request.messages
         waits = self.view.memory.get("pending") and _starts_with(request, asked)
         return [*asked, *request[len(asked) :]] if waits else None
+
+    def endings(self) -> set[Ending]:
+        """Of the last array given and the last one returned."""
+        return {ending(lines.messages, len(lines.messages)) for lines in (self._given, self.view.request)}
 
     def is_extended_by(self, messages: Sequence[Message]) -> bool:
         """Whether an array starts with the last one given or returned, cache markers aside."""

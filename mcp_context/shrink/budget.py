@@ -31,13 +31,16 @@ class Budget(NamedTuple):
         window = window or models.facts(view.model).window
         if window and (options["max_output_tokens"] or 0) >= window:
             raise InputError(f"`max_output_tokens` leaves no room in a window of {window} tokens. Lower it.")
+        if view.memory.get("stated") != [view.model, window]:
+            # A window that an error named holds only until the host changes its model or its own figure.
+            view.remember(stated=[view.model, window], window=None)
         at = options["summarize_at_tokens"]
         return cls(window, at, options["max_output_tokens"], options["compaction"] or at is not None)
 
     def within(self, view: View) -> "Budget":
         """Narrowed to a window that the provider named in an error."""
-        model, window = view.memory.get("window") or (None, None)
-        return self._replace(window=min(self.window or window, window)) if window and model == view.model else self
+        window = view.memory.get("window")
+        return self._replace(window=min(self.window or window, window)) if window else self
 
     @property
     def limit(self) -> float:

@@ -1,7 +1,8 @@
 """Asking the host's model for a summary, and putting it in place of the conversation so far."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 from mcp_context import jsontext
@@ -15,6 +16,7 @@ from mcp_context.shrink.view import View
 
 OPENING = "[Summary of the conversation so far."
 INSTRUCTION_TOKENS = 200
+_LOOK_BACK = 32
 _INSTRUCTION = (
     "The context is nearly full, so the conversation above will be replaced by a summary that you write now. The "
     "system messages and the user's task stay. Write what you need to carry on: what the user asked for and ruled "
@@ -56,6 +58,17 @@ def request_for(view: View, pending: Pending) -> SummaryRequest:
 
 def last_boundary(view: View, most_tokens: float, latest: int) -> int:
     """The last position up to `latest` at which a request could end within `most_tokens`, with no call cut off."""
+    entries, ends = view.path.entries, list(islice(_boundaries(view, most_tokens, latest), _LOOK_BACK))
+    if not ends:
+        return 0
+    following = entries[ends[0]].given if ends[0] < len(entries) else None
+    if following and following.format.name == "responses" and "id" in following.message:
+        # An item with a server's id needs the reasoning that it came with, which may be several results back.
+        return next((end for end in ends if entries[end].given.reading.reasoning and 2 * end > ends[0]), ends[0])
+    return ends[0]
+
+
+def _boundaries(view: View, most_tokens: float, latest: int) -> Iterator[int]:
     entries = view.path.entries
     # The earliest call that is answered after the position under test, or may still be.
     waiting = (call.entry for call in view.path.unanswered if not call.entry.hidden_by)
@@ -66,9 +79,8 @@ def last_boundary(view: View, most_tokens: float, latest: int) -> int:
         in_a_span = following is not None and last.hidden_by is not None and last.hidden_by is following.hidden_by
         fits = end <= latest and view.request.tokens[view.request.before(end)] <= most_tokens
         if between_steps and fits and end <= first_open and not in_a_span:
-            return end
+            yield end
         first_open = min([first_open, *(result.call.entry.position for result in last.results if result.call)])
-    return 0
 
 
 def replaced_by_summary(view: View, end: int) -> list[Entry]:

@@ -191,7 +191,7 @@ def _refusal(view: View, error: Mapping[str, Any] | None, sent_tokens: int) -> O
         view.say("`error` is no context overflow, so shrinking would not mend it.")
     else:
         if refusal.window:
-            view.remember(window=[view.model, refusal.window])
+            view.remember(window=refusal.window)
         if refusal.prompt_tokens:
             view.remember(gauge=[sent_tokens, refusal.prompt_tokens])
     return refusal

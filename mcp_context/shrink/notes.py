@@ -3,8 +3,9 @@
 from collections import Counter
 
 from mcp_context import jsontext
+from mcp_context.formats import FORMATS
 from mcp_context.formats.parts import text_of
-from mcp_context.providers.models import binds_thinking
+from mcp_context.providers.models import binds_thinking, is_gemini
 from mcp_context.shrink import cards, render, tokens
 from mcp_context.shrink.entries import Entry, Span
 from mcp_context.shrink.names import names_of, pick_names, visible_names
@@ -18,8 +19,9 @@ _FALLBACK = 'style="rounds" does not apply {}, so only results are folded there.
 
 def old_rounds(view: View, keep_rounds: int, everywhere: bool) -> list[Round]:
     """The old rounds that a note can replace: back to the last note, or `everywhere`."""
-    if view.format.no_notes:
-        view.say(_FALLBACK.format(f"to this format: {view.format.no_notes}"))
+    # Gemini's rules hold in whatever format it is reached.
+    if reason := (FORMATS["gemini"] if is_gemini(view.model) else view.format).no_notes:
+        view.say(_FALLBACK.format(f"to this provider: {reason}"))
         return []
     thinking_from = _turn_with_thinking(view)
     rounds = []

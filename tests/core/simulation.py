@@ -16,7 +16,7 @@ from mcp_context.replies import apply_edits
 from tests.core import provider
 from tests.core.dialects import BINDING_MODEL, DIALECTS, KINDS, OLDER_MODEL, Use, all_text, output, png
 from tests.core.provider import signatures, unmarked, unthinking
-from tests.core.support import Clock, folded, original_media, original_text, refs_in
+from tests.core.support import TOO_LONG, Clock, folded, original_media, original_text, refs_in
 
 
 class Servers:
@@ -42,7 +42,7 @@ class Host:
         self.claude = provider.Claude() if self.reasons and dialect.has_claude_thinking else None
         self.model = rng.choice([BINDING_MODEL, BINDING_MODEL, OLDER_MODEL, None]) if self.claude else None
         self.tools = rng.choice([["fold"], ["fit"], ["notes"], ["fold", "prune"], ["fold", "notes", "prune", "fit"]])
-        self.window = rng.choice([2500, 6000])
+        self.window, self.compacts = rng.choice([2500, 6000]), rng.random() < 0.8
         self.conversation = label if named else None
         self.originals = dialect.opening(f"Fix the build of task_{label}.")
         self.array = list(self.originals)
@@ -91,7 +91,9 @@ class Host:
         self.count += 1
         signature = self.claude.sign(self.array) if self.claude else f"s{self.count}" if self.reasons else None
         if rng.random() < 0.2:
-            return [*dialect.say("Done so far.", signature), dialect.user(rng.choice(["Go on.", f"Try {self.count}."]))]
+            turn = [*dialect.say("Done so far.", signature), dialect.user(rng.choice(["Go on.", f"Try {self.count}."]))]
+            has_rule = dialect.format != "gemini" and rng.random() < 0.2
+            return turn + [{"role": "system", "content": "Be brief."}] * has_rule
         uses = []
         for index in range(rng.choice([1, 1, 1, 2, 3])):
             # Equal calls with equal results recur.
@@ -101,13 +103,20 @@ class Host:
                 id = rng.choice([f"call_{name}", f"call_{name}", "call_0", "", None])
                 self.uses[name] = Use(id, text, rng.choice(KINDS), image=png(280, 280, len(self.uses) + 1))
             uses.append(self.uses[name])
-        return dialect.round(*uses, text=rng.choice([None, "Looking."]), signature=signature)
+        return dialect.round(*uses, text=rng.choice([None, "Looking.", output("said", 20)[17:]]), signature=signature)
 
     def _change_history(self, luck):
         self.last = self.cursor = None
         aligned = self._frame(self.array) == self._frame(self.originals)
         originals, array = self.rng.choice(self.snapshots)
-        if luck < 0.04 and not self.claude:
+        rounds = [index for index, each in enumerate(self.originals) if len(self.dialect.envelopes([each])) == 1]
+        if luck < 0.02 and aligned and rounds and not self.claude:
+            index = self.rng.choice(rounds)
+            old = self.uses[re.search(r"fact_(\w+)", all_text(self.originals[index]))[1]]
+            name = f"{self.label}edit{len(self.uses)}"
+            self.uses[name] = old._replace(text=output(name, 12))
+            self.originals[index] = self.array[index] = self.dialect.answers([self.uses[name]])[0]
+        elif luck < 0.04 and not self.claude:
             index = len(self.dialect.opening()) - 1
             self.originals[index] = self.array[index] = self.dialect.user(f"Fix task_{self.label}, {self.count}.")
         elif luck < 0.08 and aligned and self.originals[: len(originals)] == originals:
@@ -130,10 +139,13 @@ class Host:
         while getattr(reply, "action", None) == "summarize":
             self._accepts(reply.summary_request["messages"])
             self.last, given = request, given if resends else request
-            reply, request = self._call("compact_history", given, {"summary": f"Step {self.count} is reached."})
+            answer = rng.choice(
+                [*[{"summary": f"Step {self.count} is reached."}] * 4, {"summary": ""}, {"error": TOO_LONG}]
+            )
+            reply, request = self._call("compact_history", given, answer)
             self._check(given, reply, request, {})
             assert "Put a summary" not in reply.note or f"Step {self.count} is reached." in all_text(request)
-        if rng.random() < 0.3:
+        if rng.random() < 0.3 and "error" not in options:
             again, repeated = self._call(tool, given if resends else request, options)
             assert (repeated, again.refs, again.first_changed) == (request, [], None), "a second pass changed it"
         self.last = request
@@ -149,7 +161,10 @@ class Host:
         if kind == "prune":
             return "prune_results", {"target_tokens": rng.randrange(4000), "keep_recent": 1, "min_chars": 300}
         if kind == "fit":
-            return "fit_context", {"context_window": self.window, "compaction": True, "max_bytes": 3000}
+            options = {"context_window": self.window, "compaction": self.compacts, "max_bytes": 3000}
+            if self.last and rng.random() < 0.5:
+                options["usage"] = self.dialect.usage(300 + 60 * len(self.last))
+            return "fit_context", options | ({"error": TOO_LONG} if rng.random() < 0.05 else {})
         return "fold_history", {
             "keep_rounds": 0 if rng.random() < 0.04 else rng.choice([2, 3]),
             "timing": rng.choice(["auto", "now"]),

@@ -2,7 +2,7 @@ import pytest
 
 from mcp_context import Engine, InputError
 from tests.core import provider
-from tests.core.dialects import ANTHROPIC, BINDING_MODEL, OPENAI, Use, all_text, output
+from tests.core.dialects import ANTHROPIC, BINDING_MODEL, OPENAI, RESPONSES, Use, all_text, output
 from tests.core.support import TOO_LONG, refs_in, size_of
 
 FIT = {"context_window": 10_000, "compaction": True}
@@ -202,6 +202,17 @@ def test_thinking_after_a_summary_is_removed_and_new_thinking_is_kept(engine, cl
     assert (len(kept) > 4, provider.signatures(kept)) == (True, [])
     later = claude_dialect.round(Use("later", "ok"), signature=claude.sign(kept))
     assert engine.fit_context(messages + later, **FIT).messages == kept + later
+
+
+@pytest.mark.parametrize("window", [9000, 9500, 10_000])
+def test_calls_that_share_a_reasoning_item_stay_with_it(engine, window):
+    messages = RESPONSES.opening()
+    for n in range(8):
+        uses = [Use(f"call_{n}_{k}", "ok", arguments={"text": output(k)}) for k in range(3)]
+        reasoning, *calls = RESPONSES.calls(uses, signature=f"s{n}")
+        messages += [reasoning, *(item for pair in zip(calls, RESPONSES.answers(uses), strict=True) for item in pair)]
+    asked(engine, messages, context_window=window)
+    provider.check(RESPONSES, engine.compact_history(messages, summary=SUMMARY).messages)
 
 
 @pytest.mark.parametrize("before", [1, 12])

@@ -7,6 +7,7 @@ import pytest
 
 from mcp_context import Engine, InputError, NotFound, StaleCursor, StoreError
 from mcp_context.replies import apply_edits
+from mcp_context.sessions import pool
 from mcp_context.shrink import tokens
 from tests.core.dialects import ANTHROPIC, OPENAI, output
 from tests.core.support import original_text
@@ -28,6 +29,13 @@ class TestUnnamed:
             engine.fold_history(OPENAI.conversation(2)).conversation
             != engine.fold_history(OPENAI.opening()).conversation
         )
+
+    def test_conversations_that_an_array_does_not_extend_are_not_loaded_again(self, engine, monkeypatch):
+        monkeypatch.setattr(pool, "_MOST_SESSIONS", 1)
+        replies = [engine.fold_history(OPENAI.opening() + OPENAI.rounds(1, start=n)) for n in range(5)]
+        records, loaded = engine.store.records, set()
+        monkeypatch.setattr(engine.store, "records", lambda own, *rest: loaded.add(own.name) or records(own, *rest))
+        assert {engine.fold_history(OPENAI.conversation(2)).conversation} == loaded == {replies[0].conversation}
 
     def test_it_never_joins_a_named_conversation_or_another_processs(self, engine):
         messages = OPENAI.conversation(2)
@@ -174,8 +182,8 @@ def test_when_the_store_fails_the_call_fails_and_the_next_one_stores_it_all(engi
 
 def test_threads_and_engines_on_one_conversation_agree(tmp_path):
     messages = OPENAI.conversation(10)
-    with Engine(tmp_path / "h.db") as one, Engine(tmp_path / "h.db") as two, ThreadPoolExecutor(6) as pool:
-        replies = list(pool.map(lambda engine: engine.fold_history(messages, conversation="c"), [one, two] * 6))
+    with Engine(tmp_path / "h.db") as one, Engine(tmp_path / "h.db") as two, ThreadPoolExecutor(6) as threads:
+        replies = list(threads.map(lambda engine: engine.fold_history(messages, conversation="c"), [one, two] * 6))
     assert all(reply.messages == replies[0].messages for reply in replies)
     assert sum(len(reply.refs) for reply in replies) == 3
 

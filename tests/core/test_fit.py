@@ -188,7 +188,7 @@ class TestUsage:
 
 OVERFLOWS = {
     "openai code": {"error": {"message": "Too much.", "code": "context_length_exceeded"}},
-    "openai chat": "This model's maximum context length is 4096 tokens. However, your messages resulted in 6100 tokens.",
+    "openai chat": "This model's maximum context length is 4096 tokens. Your messages resulted in 6100 tokens.",
     "openai responses": "Your input exceeds the context window of this model.",
     "openai newer": "Your input exceeds the model's context window.",
     "openai newest": {"error": {"message": 'The "input" exceeds this model\'s context window.'}},
@@ -242,6 +242,11 @@ class TestRecovery:
     def test_a_window_named_in_the_error_is_remembered(self, engine, name):
         engine.fit_context(OPENAI.conversation(12), error={"status": 400, "body": OVERFLOWS[name]})
         assert engine.fit_context(OPENAI.conversation(12) + OPENAI.talk(14)).action == "stop"
+
+    @pytest.mark.parametrize("change", [{"context_window": 100_000}, {"model": "larger"}])
+    def test_until_the_host_changes_its_window_or_its_model(self, engine, change):
+        engine.fit_context(OPENAI.conversation(12), error={"status": 400, "body": OVERFLOWS["anthropic"]})
+        assert engine.fit_context(OPENAI.conversation(12) + OPENAI.talk(14), **change).action == "send"
 
     @pytest.mark.parametrize("name", LOOK_ALIKES)
     def test_a_look_alike_changes_nothing(self, engine, name):

@@ -304,6 +304,10 @@ class TestRoundsStyle:
         assert all(piece in note for piece in ("The port is 8080.", "2 bash", "1 grep", "failed"))
         assert len(refs_in(note)) == 3
 
+    def test_gemini_gets_no_notes_in_another_format_either(self, engine):
+        reply = self.fold(engine, OPENAI.conversation(8), model="google/gemini-3-pro")
+        assert (folded(OPENAI, reply.messages)[0], "Gemini rejects" in reply.note) == (True, True)
+
     def test_a_replaced_call_can_still_be_found(self, engine):
         old = OPENAI.round(Use("a", output(1), arguments={"command": "make secret_target"}))
         assert "secret_target" not in all_text(self.fold(engine, OPENAI.opening() + old + OPENAI.rounds(1), 1).messages)
