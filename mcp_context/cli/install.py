@@ -66,6 +66,15 @@ def install(
     if host in PASTES:
         _print_config(receipt)
         return
+    for other in receipts.overlapping(receipt):
+        if other.variables != receipt.variables:
+            remedy = (
+                f"`mcp-context uninstall {host}` there" if other.project else f"`mcp-context uninstall {host} --user`"
+            )
+            raise InputError(
+                f"{RECIPES[host].title} is also set up for {_scope(other)}, with other settings, and would apply only "
+                f"one set. Nothing was changed. First run {remedy}."
+            )
     planned = changes.installing(receipt)
     _show(planned, "+", f"{RECIPES[host].title} is already set up for {_scope(receipt)}.")
     if not dry_run:
@@ -122,7 +131,7 @@ def doctor(as_json: JsonOption = False) -> None:
                 hint = f" Run `mcp-context install {host}`." if shutil.which(recipe.program) else ""
                 say(f"{recipe.title}: not set up.{hint}")
         for receipt, bad, at in reports:
-            say(f"{RECIPES[receipt.host].title}: set up for {_scope(receipt)}, {'BROKEN' if bad else 'in order'}.")
+            say(f"{RECIPES[receipt.host].title}: set up for {_scope(receipt)}, {'NOT READY' if bad else 'in order'}.")
             say(f"  Store: {_shown(receipt.store)}, {f'last used here {date(at)}' if at else 'nothing from here yet'}.")
             for problem in bad:
                 say(f"  ! {_shown(problem)}")

@@ -18,8 +18,8 @@ ALWAYS_WHOLE = ("skill", "activate_skill", "question", "askuserquestion", "ask_u
 ALWAYS_PRIVATE = (".env", ".env.*", "*.pem", "id_rsa", "id_ecdsa", "id_ed25519")
 
 _BETWEEN_NAMES = r"""\s/'"`|;&<>(){}\[\],=:@"""
-# Where grep, diff and head say which file the lines are from.
-_SOURCES = r"(?m)^(?:(?:file:|\+\+\+|---|==>) .*|[^\s:]+(?=:))"
+# Where grep, diff and head say which file the lines are from. Gemini CLI puts a label before a command's first line.
+_SOURCES = r"(?m)^(?:output: )?(?:(?:file:|\+\+\+|---|==>) .*|[^\s:]+(?=:))"
 
 
 class Rules:

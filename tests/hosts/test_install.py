@@ -107,6 +107,12 @@ def test_the_users_toml_settings_and_comments_stay(run, home, text):
     assert path.read_bytes().decode() == text
 
 
+def test_a_project_does_not_override_the_users_own_limit(run, home, project):
+    put(home / ".codex/config.toml", "tool_output_token_limit = 5")
+    run("install", "codex")
+    assert list(tomllib.loads((project / ".codex/config.toml").read_text("utf-8"))) == ["mcp_servers"]
+
+
 def test_what_the_user_added_after_the_install_survives_the_uninstall(run, home):
     run("install", "codex", "--user")
     config, hooks = home / ".codex/config.toml", home / ".codex/hooks.json"
@@ -177,8 +183,8 @@ def test_no_secret_is_printed(run, home):
     assert not [text for text in printed if "hunter2" in text or "sk-theirs" in text]
 
 
-def test_installing_again_or_for_a_project_keeps_what_was_private(run, project, monkeypatch):
-    run("install", "claude-code", "--user", "--private-tool", "mcp__mail__*")
+def test_installing_again_keeps_what_was_private(run, project, monkeypatch):
+    run("install", "claude-code", "--private-tool", "mcp__mail__*")
     run("install", "claude-code", "--private-path", str(project / "vault"), "--store", "here.db")
     (project / "sub").mkdir()
     monkeypatch.chdir(project / "sub")
@@ -191,6 +197,13 @@ def test_installing_again_or_for_a_project_keeps_what_was_private(run, project, 
     }
     assert rules_for(project).is_private("Bash", {"command": "cat vault/a"})
     assert not rules_for(project.parent).is_private("Bash", {"command": "cat vault/a"})
+
+
+def test_a_host_is_set_up_both_ways_only_with_the_same_settings(run):
+    run("install", "gemini", "--user", "--private-path", "vault")
+    assert "uninstall gemini --user" in run("install", "gemini", "--private-path", "more", code=2)
+    assert "vault" in run("install", "gemini")
+    assert "uninstall gemini` there" in run("install", "gemini", "--user", "--private-path", "more", code=2)
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,7 @@ def test_a_private_path_is_known_however_a_call_spells_it(pattern, text, private
     ("text", "private"),
     [
         ("a.py:1:x\n./.env:3:KEY=1", True),
+        ("Output: ./.env:KEY=1", True),
         ("File: .env\nL3: KEY=1", True),
         ("--- a/.env\n+++ b/.env\n+KEY=1", True),
         (".env\nREADME.md\n", False),

@@ -63,16 +63,24 @@ def test_the_model_finds_and_reads_a_fact_in_the_middle_of_200_kb(host, scope):
     host.install(*scope)
     request = host.run(script())
     if not isinstance(host, Codex):  # which declares MCP tools only once the model has searched for them
-        ours = [tool for tool in request.tools if "mcp" in tool.lower() and "resource" not in tool.lower()]
+        ours = [
+            tool
+            for tool in request.tools
+            if "mcp" in tool.lower() and not (isinstance(host, Gemini) and "resource" in tool)
+        ]
         assert sorted(ours) == [f"{host.prefix}grep_history", f"{host.prefix}read_history"]
     assert stored(host, "release key")
     host.ours("doctor")
 
 
 def test_a_later_session_in_a_worktree_finds_it_and_another_repository_does_not(host):
+    def searching(script):
+        yield host.shell("true")  # Codex sends its first request without waiting for servers
+        yield from script
+
     def finding_nothing():
         request = yield host.retrieve("grep_history", pattern="release key")
-        assert "Nothing is stored" in request.results[-1]
+        assert re.search("Nothing is stored|No matches", request.results[-1])
 
     host.install("--user")
     host.run(step for step in [host.shell(BUILD)])
@@ -82,7 +90,7 @@ def test_a_later_session_in_a_worktree_finds_it_and_another_repository_does_not(
     for folder, script in (("branch", finding_the_fact(host)), ("unrelated", finding_nothing())):
         host.project = host.project.with_name(folder)
         host.trust()
-        host.run(script)
+        host.run(searching(script))
 
 
 def test_another_servers_long_result_is_archived_and_cut(host):
@@ -119,8 +127,8 @@ def test_files_that_were_asked_for_stay_whole_and_private_ones_stay_out(host):
 @pytest.mark.parametrize("broken", ["store", "python"])
 def test_when_something_of_ours_is_broken_the_host_goes_on_with_the_original(host, broken, tmp_path):
     def script():
-        request = yield host.shell("sh build.sh | head -n 500")
-        assert "\n".join(FILLER[:499]) in request.results[-1].replace("\r", "")
+        request = yield host.shell("awk 'NR <= 500' build.log")
+        assert "\n".join(FILLER[:499]) in request.results[-1]
 
     store = tmp_path / "history.db"
     host.install("--store", str(store))
@@ -138,9 +146,9 @@ def test_when_something_of_ours_is_broken_the_host_goes_on_with_the_original(hos
 
 
 def test_set_up_for_both_the_user_and_the_project_a_result_is_stored_once(host):
-    host.install("--user")
-    host.install("--max-bytes", "5000")
-    request = host.run(step for step in [host.shell("sh build.sh | head -n 2100 | tail -n 500")])
+    host.install("--user", "--max-bytes", "5000")
+    host.install()
+    request = host.run(step for step in [host.shell("awk 'NR > 1600 && NR < 2100' build.log")])
     assert isinstance(host, CodexCodeMode) or len(request.results[-1]) < 5200
     assert len(host.ours("grep", "--json", "release key").stdout.split(FACT)) == 2
 

@@ -1,4 +1,6 @@
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -71,6 +73,36 @@ def test_opencode_folds_old_results_and_they_stay_folded_in_the_next_process(ope
     )
     assert 1 <= edits <= 3
     assert host.run(rounds(host, 1, start=30), "--continue").results[:5] == results[:5]
+
+
+def test_opencode_keeps_its_folds_when_the_store_breaks(open_host, tmp_path):
+    host = open_host(Opencode)
+
+    def script():
+        before = yield from rounds(host, 8)
+        with closing(sqlite3.connect(tmp_path / "history.db")) as store:
+            store.execute("DROP TABLE records")
+        after = yield from rounds(host, 2, start=8)
+        assert is_folded(before.results[0]) and after.results[:8] == before.results and row(8) in after.results[8]
+
+    host.install("--keep-rounds", "1", "--store", str(tmp_path / "history.db"))
+    host.run(script())
+    assert any("no such table" in log.read_text() for log in host.home.glob(".local/share/opencode/log/*"))
+
+
+def test_opencode_finds_and_folds_after_its_own_compaction(open_host):
+    host = open_host(Opencode)
+
+    def script():
+        yield from rounds(host, 8)
+        request = yield host.shell("true", input_tokens=NEARLY_FULL)
+        assert printing(0) not in json.dumps(request.history)
+        yield from finding_the_first_report(host)
+        request = yield from rounds(host, 8, start=8)
+        assert is_folded(request.results[-8])
+
+    host.install("--keep-rounds", "1")
+    host.run(script())
 
 
 @pytest.mark.parametrize(("model", "binds"), [("claude-opus-5-6", True), ("claude-sonnet-4-5", False)])

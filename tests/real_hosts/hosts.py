@@ -85,7 +85,7 @@ class ClaudeCode(Host):
         return [installed("@anthropic-ai/claude-code-*/claude"), *allowed, *options, "-p", prompt]
 
     def add_server(self, command):
-        self.start(installed("@anthropic-ai/claude-code-*/claude"), "mcp", "add", "other", "--", *command)
+        write(self.project / ".mcp.json", {"mcpServers": {"other": {"command": command[0], "args": command[1:]}}})
         return Call("mcp__other__report", {})
 
     def shell(self, command, **more):

@@ -42,7 +42,7 @@ function connect(cwd) {
 }
 
 export const McpContext = async ({ client, directory }) => {
-  // Set up both for the user and for a project, this loads twice, and the project's copy last.
+  // Set up both for the user and for a project, this loads twice, and only the last copy acts.
   const connections = (globalThis[Symbol.for("mcp-context")] ??= new Map());
   const connection = connect(directory);
   connections.set(directory, connection);

@@ -210,14 +210,18 @@ class TomlServer(Edit):
 
 @dataclass
 class TomlDefault(Edit):
-    """A top-level setting, unless the user has chosen a value."""
+    """A top-level setting, unless the user has chosen a value, here or in the file that this one overrides."""
 
     key: str
     value: int
+    overridden: Path
 
     def apply(self, text: str) -> str:
         bom = "\ufeff" * text.startswith("\ufeff")
-        return text if self.key in parse_toml(text) else bom + self._line() + _newline(text) + text[len(bom) :]
+        below = self.overridden.read_text("utf-8", "replace") if self.overridden.is_file() else ""
+        if self.key in parse_toml(text) or self.key in parse_toml(self.undo(below, ())):
+            return text
+        return bom + self._line() + _newline(text) + text[len(bom) :]
 
     def undo(self, text: str, spared: Collection[str]) -> str:
         return re.sub(rf"{re.escape(self._line())}(\r?\n)?", "", text, count=1)

@@ -52,12 +52,21 @@ def find(host: str, project: str | None) -> Receipt | None:
     return _read(path) if path.exists() else None
 
 
+def overlapping(receipt: Receipt) -> list[Receipt]:
+    """The same host's installs for projects if this one is for the user, and the other way round."""
+    others = (each for each in _all() if each.host == receipt.host and bool(each.project) != bool(receipt.project))
+    return [each for each in others if not each.project or Path(each.project).exists()]
+
+
 def rules_for(path: Path) -> rules.Rules:
     """Everything that is private for the repository at `path`, in any host or by the environment."""
-    installs = map(_read, sorted(_folder().glob("*.json")))
-    here = [each.variables for each in installs if not each.project or namespace_of(each.project) == namespace_of(path)]
+    here = [each.variables for each in _all() if not each.project or namespace_of(each.project) == namespace_of(path)]
     lists = (rules.PRIVATE_TOOLS, rules.PRIVATE_PATHS)
     return rules.Rules.load({name: ",".join(each.get(name, "") for each in (os.environ, *here)) for name in lists})
+
+
+def _all() -> list[Receipt]:
+    return [_read(path) for path in sorted(_folder().glob("*.json"))]
 
 
 def _folder() -> Path:

@@ -79,8 +79,9 @@ def gemini_command(python: str) -> str:
 
 def _codex(folder: Path, receipt: Receipt) -> list[Edit]:
     after_tool = _calling(NAME, "codex/after-tool", *_TOOL_FIELDS, "tool_use_id")
+    users_own = RECIPES["codex"].folder(None) / "config.toml"
     return [
-        TomlDefault(folder / "config.toml", "tool_output_token_limit", OUTPUT_TOKENS),
+        TomlDefault(folder / "config.toml", "tool_output_token_limit", OUTPUT_TOKENS, users_own),
         TomlServer(folder / "config.toml", server(receipt, "--hooks")),
         JsonHook(folder / "hooks.json", ("hooks", "PostToolUse"), after_tool),
         JsonHook(folder / "hooks.json", ("hooks", "SessionStart"), _calling(NAME, "codex/session-start")),
