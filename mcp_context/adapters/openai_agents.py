@@ -31,6 +31,7 @@ from mcp_context.tool_names import RETRIEVAL
 Context = TypeVar("Context")
 
 _CUT_OFF = ("reason='max_output_tokens'", "finish_reason='length'")
+_ITEM = "reasoning_item"
 _POSITIONAL = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
 
 
@@ -129,19 +130,31 @@ class _FittedModel(Model):
 
         def summarize(fitted: Messages, max_tokens: int) -> Any:
             choice = None if forces_a_call(settings.tool_choice) else settings.tool_choice
-            changed = replace(settings, max_tokens=max_tokens, tool_choice=choice)
-            changes: dict[str, Any] = {"input": fitted, "model_settings": changed, "output_schema": None}
+            limit = settings.max_tokens if settings.reasoning else max_tokens  # it may have to hold a thinking budget
+            changed = replace(settings, max_tokens=limit, tool_choice=choice)
+            changes: dict[str, Any] = {"input": _restored(fitted), "model_settings": changed, "output_schema": None}
             return self._respond(**given | changes)
 
         items = (
             ItemHelpers.input_to_new_input_list(given["input"]) if isinstance(given["input"], str) else given["input"]
         )
+        array = list(map(_stand_in, plain_messages(items)))
         name = getattr(self.wrapped, "model", None)
         options = {"format": "responses", "model": name and str(name), "max_output_tokens": settings.max_tokens}
-        request = Request(
-            plain_messages(items), lambda fitted: send(**given | {"input": fitted}), summarize, _raw, options
-        )
+        request = Request(array, lambda fitted: send(**given | {"input": _restored(fitted)}), summarize, _raw, options)
         return await run_async(self._conversation.turn(request))
+
+
+def _stand_in(item: dict[str, Any]) -> dict[str, Any]:
+    """Claude's thinking, which arrives as a reasoning item, in a shape that the engine removes once it is stale."""
+    about = item.get("provider_data") or {}
+    if item.get("type") != "reasoning" or not about.get("thinking_blocks") or "claude" not in str(about.get("model")):
+        return item
+    return {"role": "assistant", "content": about["thinking_blocks"], _ITEM: item}
+
+
+def _restored(fitted: Messages) -> Messages:
+    return [item.get(_ITEM, item) for item in fitted]
 
 
 def _raw(response: Any) -> dict[str, Any] | None:

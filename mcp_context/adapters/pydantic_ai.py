@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self, Unpack
 
-from pydantic_ai import FunctionToolset, RunContext, Tool, ToolFailed
+from pydantic_ai import FunctionToolset, RetryModelRequest, RunContext, Tool, ToolFailed
 from pydantic_ai import messages as ai
 from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
+from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 from pydantic_core import to_jsonable_python
@@ -40,6 +40,7 @@ class ManageContext(AbstractCapability[Any]):
         self._client = client
         self._id = conversation
         self._options = options
+        self._mended: list[Exception] = []
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -48,13 +49,19 @@ class ManageContext(AbstractCapability[Any]):
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         bound = copy(self)
         bound._id = self._id or ctx.conversation_id
+        bound._mended = []
         return bound
 
     def get_toolset(self) -> FunctionToolset[Any]:
         return FunctionToolset([Tool.from_schema(self._tool(tool.name), *tool) for tool in model_tools(bound=True)])
 
     def get_wrapper_model(self, model: Model) -> Model:
-        return _FittedModel(model, self._conversation())
+        return _FittedModel(model, self._conversation(), self._mended)
+
+    async def on_model_request_error(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
+    ) -> ai.ModelResponse:
+        raise RetryModelRequest() if error in self._mended else error
 
     def _conversation(self) -> AsyncConversation:
         return self._client.handle(AsyncConversation, self._id, self._options)
@@ -71,8 +78,9 @@ class ManageContext(AbstractCapability[Any]):
 
 
 class _FittedModel(WrapperModel):
-    def __init__(self, wrapped: Model, conversation: AsyncConversation) -> None:
+    def __init__(self, wrapped: Model, conversation: AsyncConversation, mended: list[Exception]) -> None:
         super().__init__(wrapped)
+        self._mended = mended
         self._conversation = conversation
 
     async def request(
@@ -84,7 +92,8 @@ class _FittedModel(WrapperModel):
         def send(fitted: list[ai.ModelMessage]) -> Any:
             return self.wrapped.request(fitted, model_settings, model_request_parameters)
 
-        response: ai.ModelResponse = await self._turn(send, messages, model_settings, model_request_parameters)
+        request = self._request(send, messages, model_settings, model_request_parameters)
+        response: ai.ModelResponse = await run_async(self._conversation.turn(request))
         return response
 
     @asynccontextmanager
@@ -101,17 +110,24 @@ class _FittedModel(WrapperModel):
                 opened = self.wrapped.request_stream(fitted, model_settings, model_request_parameters, run_context)
                 return stack.enter_async_context(opened)
 
-            stream = await self._turn(send, messages, model_settings, model_request_parameters)
-            yield stream
+            request = self._request(send, messages, model_settings, model_request_parameters)
+            stream = await run_async(self._conversation.turn(request))
+            try:
+                yield stream
+            except Exception as error:
+                # OpenAI's Responses report an overflow inside the stream. Only the agent can open another.
+                if await run_async(self._conversation.recover(request, error)):
+                    self._mended.append(error)
+                raise
         self._conversation.observe(_raw(stream.get()))
 
-    async def _turn(
+    def _request(
         self,
         send: Callable[[list[ai.ModelMessage]], Any],
         messages: list[ai.ModelMessage],
         settings: ModelSettings | None,
         parameters: ModelRequestParameters,
-    ) -> Any:
+    ) -> Request:
         view = StandIn(list(_pieces(message)) for message in messages)
         restore = partial(_restored, view, messages)
         merged: dict[str, Any] = {**(self.settings or {}), **(settings or {})}
@@ -131,8 +147,7 @@ class _FittedModel(WrapperModel):
             "context_window": self.context_window,
             "max_output_tokens": merged.get("max_tokens"),
         }
-        request = Request(view.array, lambda fitted: send(restore(fitted)), summarize, _raw, options)
-        return await run_async(self._conversation.turn(request))
+        return Request(view.array, lambda fitted: send(restore(fitted)), summarize, _raw, options)
 
 
 def _pieces(message: ai.ModelMessage) -> Iterator[Piece]:

@@ -19,11 +19,12 @@ from mcp_context.arguments import (
 from mcp_context.client.connection import Connection
 from mcp_context.client.discovery import Windows
 from mcp_context.client.errors import CompactionFailed
-from mcp_context.client.plain import mended, plain, plain_messages
+from mcp_context.client.plain import plain, plain_messages
 from mcp_context.client.request import Messages, Request, provider_error, raw_reply
 from mcp_context.client.steps import Step, Steps
 from mcp_context.client.tools import Retrieved, declarations, read_arguments, read_call, result
 from mcp_context.errors import ContextError, InputError, StaleCursor
+from mcp_context.jsontext import with_well_formed_strings
 from mcp_context.providers.answers import read_answer
 from mcp_context.providers.overflow import is_cut_off
 from mcp_context.replies import FitReply, PruneReply, Reply, Truncation, apply_edits
@@ -112,37 +113,46 @@ class Operations:
 
     def turn(self, request: Request) -> Steps[Any]:
         """Fit, call, recover and summarise, until the model has answered. The server bounds the repeats."""
-        messages = request.messages
-        options = {name: value for name, value in request.options.items() if value is not None}
-        compacts = self._options.get("compaction") or self._options.get("summarize_at_tokens")
-        reply = yield from self._fit(messages, options, {})
+        reply = yield from self._fit(request.messages, request.options, {})
+        # Our count is an estimate, so without compaction even a `stop` is left for the provider to refuse.
+        reply = yield from self._compacted(request, reply)
         while True:
-            while reply.action == "summarize":
-                reply = yield from self._summarize(messages, reply, request, options)
-            if reply.action == "stop" and compacts:
-                raise CompactionFailed(reply.note)
             try:
-                # Our count is an estimate, so without compaction even a `stop` is left for the provider to refuse.
                 response = yield Step(partial(request.send, reply.messages))
             except Exception as error:
-                reply = yield from self._fit(messages, options, {"error": provider_error(error)})
-                if not reply.overflow or (reply.action == "stop" and not compacts):
-                    raise
-                if reply.action == "stop":
-                    raise CompactionFailed(reply.note) from error
-                continue
+                if mended := (yield from self.recover(request, error)):
+                    reply = mended
+                    continue
+                raise
             finish_reason = self._observe(request.raw(response))
             if not is_cut_off(finish_reason):
                 return response
-            reply = yield from self._fit(messages, options, {"finish_reason": finish_reason})
-            if not reply.overflow or reply.reason == "context_overflow":
+            reply = yield from self._fit(request.messages, request.options, {"finish_reason": finish_reason})
+            if not reply.overflow or reply.action == "stop":
                 return response
+            reply = yield from self._compacted(request, reply)
 
-    def _summarize(
-        self, messages: Messages, reply: FitReply, request: Request, options: dict[str, Any]
-    ) -> Steps[FitReply]:
+    def recover(self, request: Request, error: Exception) -> Steps[FitReply | None]:
+        """What to send after `error`, or None when the error is the host's to handle."""
+        try:
+            reply = yield from self._fit(request.messages, request.options, {"error": provider_error(error)})
+        except ContextError:
+            return None  # our own failure must not hide the host's; the next call reports it
+        if not reply.overflow:
+            return None
+        reply = yield from self._compacted(request, reply, error)
+        return reply if reply.action == "send" else None
+
+    def _compacted(self, request: Request, reply: FitReply, cause: Exception | None = None) -> Steps[FitReply]:
+        while reply.action == "summarize":
+            reply = yield from self._summarize(request, reply)
+        if reply.action == "stop" and (self._options.get("compaction") or self._options.get("summarize_at_tokens")):
+            raise CompactionFailed(reply.note) from cause
+        return reply
+
+    def _summarize(self, request: Request, reply: FitReply) -> Steps[FitReply]:
         assert reply.summary_request is not None
-        compact = partial(self._array, "compact_history", FitReply, CompactOptions, messages, options)
+        compact = partial(self._array, "compact_history", FitReply, CompactOptions, request.messages, request.options)
         asked = reply.summary_request
         try:
             response = yield Step(partial(request.summarize, plain_messages(asked["messages"]), asked["max_tokens"]))
@@ -193,7 +203,7 @@ class Operations:
         if last and (added := last.added(messages)) is not None:
             with suppress(StaleCursor):
                 fields = yield self._call(tool, arguments | {"messages": added, "cursor": last.cursor})
-                fields["messages"] = last.returned + mended(added)
+                fields["messages"] = [*last.returned, *map(with_well_formed_strings, added)]
                 apply_edits(fields["messages"], fields["edits"])
         if fields is None:
             fields = yield self._call(tool, arguments | {"messages": messages})

@@ -1,11 +1,10 @@
 """What hosts keep in their histories, as the JSON that their SDKs would send."""
 
-import json
 from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from mcp_context import jsontext, limits
+from mcp_context import limits
 from mcp_context.errors import InputError
 
 
@@ -31,10 +30,3 @@ def plain_messages(messages: Iterable[Any]) -> list[dict[str, Any]]:
     if isinstance(messages, str | Mapping) or not isinstance(messages, Iterable):
         raise InputError(f"The messages must be a list, not a {type(messages).__name__}.")
     return [plain(message) for message in messages]
-
-
-def mended(value: Any) -> Any:
-    """Plain JSON with U+FFFD for each lone surrogate, which neither the MCP SDK nor a provider takes."""
-    text = jsontext.compact(value)
-    valid = jsontext.well_formed(text)
-    return value if valid is text else json.loads(valid)

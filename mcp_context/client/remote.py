@@ -22,9 +22,9 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.types import CONNECTION_CLOSED, INTERNAL_ERROR, REQUEST_TIMEOUT, CallToolResult, ImageContent, TextContent
 
 from mcp_context.client.errors import ConnectionFailed
-from mcp_context.client.plain import mended
 from mcp_context.client.tools import Image, Retrieved
 from mcp_context.errors import ContextError, InputError, NotFound, StaleCursor, StoreError
+from mcp_context.jsontext import with_well_formed_strings
 
 # -P keeps the host's working folder, which an agent may write to, off the server's import path.
 OWN_COMMAND = (sys.executable, "-P", "-m", "mcp_context", "serve", "--transport", "stdio", "--tools", "all")
@@ -84,7 +84,7 @@ class Remote:
     def _result(self, tool: str, arguments: dict[str, Any]) -> CallToolResult:
         call_tool = self._session()
         try:
-            result = call_tool(tool, mended(arguments))
+            result = call_tool(tool, with_well_formed_strings(arguments))  # the SDK refuses a lone surrogate
         except Exception as error:
             if isinstance(error, mcp.MCPError) and error.code not in (
                 CONNECTION_CLOSED,

@@ -3,6 +3,7 @@
 import pytest
 
 from mcp_context import Client
+from tests.client import test_runs
 from tests.client.loops import FRAMEWORKS, SDKS, anthropic_messages, finishes
 from tests.client.provider import WINDOW
 
@@ -18,3 +19,8 @@ def test_300_rounds_in_a_32k_window_end_with_a_fact_from_round_3(agent, provider
 def test_300_rounds_run_through_a_subprocess(provider):
     with Client("stdio", store=":memory:") as client:
         finishes(anthropic_messages, provider, client, rounds=300, context_window=WINDOW, compaction=True)
+
+
+@pytest.mark.parametrize("agent", FRAMEWORKS)
+def test_forty_large_calls_in_a_row_stay_in_a_frameworks_window(agent, provider, client):
+    test_runs.test_forty_large_calls_in_a_row_stay_in_the_window(agent, provider, client)

@@ -148,7 +148,13 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
 
         def complete(path):
-            reply = self.server.provider.complete(APIS[path], body)
+            try:
+                reply = self.server.provider.complete(APIS[path], body)
+            except Refusal as refusal:
+                if (path, refusal.kind, body.get("stream")) != ("/v1/responses", "overflow", True):
+                    raise
+                self.server.provider.refused["overflow"] += 1  # this API opens the stream first
+                reply = APIS[path].reply(body, Say(), 0, 0, 0) | {"status": "failed", "usage": None, **refusal.body}
             if not body.get("stream"):
                 return json.dumps(reply)
             events = APIS[path].events(reply)

@@ -7,12 +7,14 @@ from base64 import b64decode
 import agents
 import pydantic_ai
 import pytest
+from agents.models.chatcmpl_converter import Converter
 from langchain.agents import create_agent
 from langchain.agents.structured_output import ToolStrategy
 from langchain_anthropic import ChatAnthropic
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from openai import AsyncOpenAI
+from openai.types.chat import ChatCompletionMessage
 from pydantic import BaseModel
 
 from mcp_context import CompactionFailed
@@ -20,17 +22,25 @@ from mcp_context.adapters.langchain import ContextMiddleware, conversation_of
 from mcp_context.adapters.openai_agents import with_context
 from mcp_context.adapters.pydantic_ai import ManageContext
 from tests.client import loops
-from tests.client.histories import PIXEL
+from tests.client.histories import PIXEL, round_of
 from tests.client.loops import CLAUDE, FRAMEWORKS, GPT, THINKING, log_reader
 from tests.client.provider import FACT, SUMMARY, TASK, Reader, log_page
 from tests.client.wire import Say, openai_refusal
 
 every_framework = pytest.mark.parametrize("agent", FRAMEWORKS)
-SMALL = {"lines": 12, "summarize_at_tokens": 2500}
+SMALL = {"lines": 12, "summarize_at_tokens": 1800}
 SEARCH = Say(calls=[("grep_history", {"pattern": "it is:"})])
 
 
-@every_framework
+def pydantic_ai_on_responses(client, **options):
+    return loops.pydantic_ai_agent(client, model=f"openai-responses:{GPT}", **options)
+
+
+def langchain_on_responses(client, **options):
+    return loops.langchain_agent(client, model=ChatOpenAI(model=GPT, use_responses_api=True), **options)
+
+
+@pytest.mark.parametrize("agent", [*FRAMEWORKS, pydantic_ai_on_responses, langchain_on_responses])
 def test_a_streamed_run_recovers_from_an_overflow(agent, provider, client):
     provider.script, provider.window = Reader(rounds=5), 7000
 
@@ -40,7 +50,7 @@ def test_a_streamed_run_recovers_from_an_overflow(agent, provider, client):
 
 @every_framework
 def test_a_summary_is_not_streamed_to_the_user(agent, provider, client):
-    provider.script = Reader(rounds=12)
+    provider.script = Reader(rounds=9)
 
     shown = agent(client, stream=True, **SMALL)
 
@@ -61,7 +71,7 @@ def test_usage_is_passed_on(agent, stream, provider, client, monkeypatch):
 
 @every_framework
 def test_bad_summaries_end_in_compaction_failed(agent, provider, client):
-    provider.script = Reader(rounds=14)
+    provider.script = Reader(rounds=9)
     provider.summaries += [Say("So far", cut_off=True), Say(calls=[("read_log", {"page": 1})]), Say("")]
 
     with pytest.raises(CompactionFailed):
@@ -100,7 +110,7 @@ def test_a_retrieval_error_goes_to_the_model(agent, provider, client):
     ],
 )
 def test_other_models_finish_too(agent, model, provider, client):
-    provider.script = Reader(rounds=14)
+    provider.script = Reader(rounds=9)
 
     assert agent(client, model=model(), **SMALL) == f"The passphrase is {FACT}."
     assert (provider.summarized > 0, provider.refused) == (True, {})
@@ -317,3 +327,42 @@ def test_the_agents_sdk_still_raises_for_an_answer_that_its_own_limit_cut_off(pr
 
     with pytest.raises(agents.ModelBehaviorError, match="max_output_tokens"):
         loops.agents_sdk_agent(client)
+
+
+def test_the_agents_sdk_drops_claudes_thinking_only_once_it_is_stale(client):
+    """The SDK reaches Claude through LiteLLM, whose replies its own converter turns into items."""
+    requests = []
+
+    class Claude(agents.Model):
+        model = f"anthropic/{CLAUDE}"
+        stream_response = None
+
+        async def get_response(self, *, input, **_):
+            requests.append(input)
+            step = len(requests)
+            call = round_of(step)[0]["tool_calls"] if step < 12 else None
+            thinking = [{"type": "thinking", "thinking": "Hm.", "signature": f"s{step}"}]
+            message = ChatCompletionMessage(role="assistant", content="On.", tool_calls=call, thinking_blocks=thinking)
+            output = Converter.message_to_output_items(message, provider_data={"model": self.model})
+            return agents.ModelResponse(output, agents.Usage(), None)
+
+    agent = agents.Agent(name="reader", model=Claude(), tools=[agents.function_tool(log_reader(None))])
+    fitted = with_context(agent, client, "c", context_window=12_000)
+    asyncio.run(agents.Runner.run(fitted, TASK, max_turns=20, run_config=agents.RunConfig(tracing_disabled=True)))
+
+    kept = [
+        (request[:at], requests[int(item["encrypted_content"][1:]) - 1])
+        for request in requests
+        for at, item in enumerate(request)
+        if item.get("type") == "reasoning"
+    ]
+    assert "ref=" in str(kept[-1][0])
+    assert all(before_it == when_it_was_written for before_it, when_it_was_written in kept)
+
+
+def test_pydantic_ai_summarises_after_an_overflow_inside_a_stream(provider, client):
+    provider.script, provider.window = Reader(rounds=12), 2000
+
+    assert pydantic_ai_on_responses(client, lines=1, stream=True, compaction=True).endswith(f"{FACT}.")
+    assert provider.summarized > 0
+    assert set(provider.refused) == {"overflow"}

@@ -5,13 +5,14 @@ import copy
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
 from mcp_context import AsyncClient, Client, Engine, InputError, NotFound
 from mcp_context.client import ConnectionFailed
 from tests.client.histories import PIXEL, history, round_of, with_image
-from tests.client.loops import anthropic_messages, finishes
+from tests.client.loops import finishes, openai_chat
 from tests.client.provider import FACT, log_page
 from tests.server.support import web
 
@@ -36,7 +37,9 @@ def any_client(request, servers):
 
 
 def test_a_run_with_summaries_finishes(any_client, provider):
-    finishes(anthropic_messages, provider, any_client, rounds=14, lines=12, summarize_at_tokens=2500)
+    finishes(openai_chat, provider, any_client, rounds=8, lines=12, summarize_at_tokens=1800)
+
+    assert provider.summarized > 0
 
 
 def test_a_reply_of_several_megabytes_arrives(any_client):
@@ -198,10 +201,16 @@ def test_a_server_that_died_is_started_again_and_got_no_provider_key(tmp_path, m
     assert "OPENAI_API_KEY" not in variables
 
 
-def test_a_server_that_has_stopped_is_reported():
-    with web("http", ":memory:", token=TOKEN) as server:
+def test_a_server_that_has_stopped_is_reported_but_hides_no_error_of_the_hosts():
+    def stop_the_server_and_fail(messages):
+        running.close()
+        raise TimeoutError
+
+    with ExitStack() as running:
+        server = running.enter_context(web("http", ":memory:", token=TOKEN))
         client = Client(server.url, token=TOKEN)
-        client.conversation().fold_history(history(1))
+        with pytest.raises(TimeoutError):
+            client.conversation().call(stop_the_server_and_fail, history(1))
 
     with pytest.raises(ConnectionFailed, match=server.url):
         client.conversation().fold_history(history(1))

@@ -25,7 +25,7 @@ def test_forty_large_calls_at_once_stay_in_the_window(agent, provider, client):
     assert not provider.refused
 
 
-@every_agent
+@pytest.mark.parametrize("agent", SDKS)
 def test_forty_large_calls_in_a_row_stay_in_the_window(agent, provider, client):
     provider.script = Reader(rounds=40)
 

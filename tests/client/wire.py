@@ -154,8 +154,20 @@ class Responses:
         }
 
     def events(self, reply):
-        yield {"type": "response.created", "sequence_number": 0, "response": {**reply, "output": []}}
-        yield {"type": "response.completed", "sequence_number": 1, "response": reply}
+        opening = {**reply, "output": [], "status": "in_progress", "error": None}
+        yield {"type": "response.created", "sequence_number": 0, "response": opening}
+        for index, item in enumerate(reply["output"]):
+            place = {"output_index": index, "item_id": item["id"], "content_index": 0}
+            empty = {key: item[key][:0] for key in ("content", "arguments") if key in item}
+            yield {"type": "response.output_item.added", **place, "item": {**item, **empty}}
+            if "arguments" in item:
+                yield {"type": "response.function_call_arguments.delta", **place, "delta": item["arguments"]}
+            if "content" in item:
+                yield {"type": "response.output_text.delta", **place, "delta": text_of(item["content"]), "logprobs": []}
+            yield {"type": "response.output_item.done", **place, "item": item}
+        if reply["status"] == "failed":
+            yield {"type": "error", "sequence_number": 1, "error": reply["error"]}
+        yield {"type": f"response.{reply['status']}", "sequence_number": 2, "response": reply}
 
 
 def blocks(content):
