@@ -36,9 +36,10 @@ def chart(report: Report) -> str:
     for way in report.ways:
         points = " ".join(f"{x(request)},{y(tokens)}" for request, tokens in enumerate(way.tokens, 1))
         shapes.append(f'<polyline class="line {way.key}" points="{points}"/>')
+    radius = 5 if len(report.steps) <= 20 else 3
     for step in report.steps:
         shapes.append(
-            f'<a href="#request-{step.request}"><circle class="{"fold" if step.folded else "cut"}" r="5" '
+            f'<a href="#request-{step.request}"><circle class="{"fold" if step.folded else "cut"}" r="{radius}" '
             f'cx="{x(step.request)}" cy="{y(report.ours.tokens[step.request - 1])}">'
             f"<title>{step.summary}</title></circle></a>"
         )
