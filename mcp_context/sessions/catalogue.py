@@ -94,10 +94,7 @@ class Catalogue:
 
     def place_original(self, entry: Entry) -> None:
         """Put a known entry next, as it first came, but for cache markers: the host has moved those on since."""
-        path, given = self._view.path, entry.original
-        if any(markers_in(given.message)):
-            message = without_markers(given.message)
-            given = given._replace(message=message, reading=given.format.read(message))
+        path, given = self._view.path, _unmarked(entry.original)
         possible = formats.narrowed(path.possible_before(len(path)), given.message, len(path))
         self._place(entry, given, possible, path.pair(given.reading))
 
@@ -128,6 +125,14 @@ class Catalogue:
             self.entries.append(entry)
         self._place(entry, given, possible, paired)
         return entry
+
+    def unmark_hidden(self) -> None:
+        """A host that kept a note or a summary no longer holds what it replaced, and has put those markers elsewhere."""
+        path = self._view.path
+        for entry in [path.entries[position] for position in path.lifetimes]:
+            if entry.hidden_by and entry.role != "system":
+                entry.given = _unmarked(entry.given)
+                del path.lifetimes[entry.position]
 
     def place_span(self, span: Span, kept_as: Message) -> None:
         for entry in span.entries:
@@ -178,6 +183,13 @@ class Catalogue:
             spares.pop(result, None)
             if not spares:
                 del self._spare_results[result.key]
+
+
+def _unmarked(given: Given) -> Given:
+    if not any(markers_in(given.message)):
+        return given
+    message = without_markers(given.message)
+    return given._replace(message=message, reading=given.format.read(message))
 
 
 def _identity(part: Part) -> str:

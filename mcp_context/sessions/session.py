@@ -112,6 +112,7 @@ class Session:
             lines.keep(count)
         else:
             self._given = lines.head(count)
+            self._catalogue.unmark_hidden()
         self._has_hosts_markers = True
         self._follow(position, incoming)
         self._tokens_before = tokens_before + self._given.tokens[-1] - self._given.tokens[count]

@@ -11,6 +11,7 @@ from mcp_context.providers.windows import window_in
 from mcp_context.shrink.view import View
 
 _RESERVE = 16_384
+_MOST_TOKENS = 2**64
 # Claude counts about a third more than o200k_base does; any more of a difference is a system prompt and tools.
 _STEEPEST = 1.35
 
@@ -25,6 +26,9 @@ class Budget(NamedTuple):
 
     @classmethod
     def of(cls, view: View, options: Mapping[str, Any]) -> "Budget":
+        for name in ("context_window", "summarize_at_tokens"):
+            if (options[name] or 0) > _MOST_TOKENS:
+                raise InputError(f"`{name}` is limited to {_MOST_TOKENS} tokens. Lower it or leave it out.")
         window = options["context_window"] or window_in(options["model_card"])
         if not window and options["model_card"] is not None:
             view.say("`model_card` states no context window; pass `context_window`.")

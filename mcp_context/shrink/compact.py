@@ -62,8 +62,9 @@ def last_boundary(view: View, most_tokens: float, latest: int) -> int:
     if not ends:
         return 0
     following = entries[ends[0]].given if ends[0] < len(entries) else None
-    if following and following.format.name == "responses" and "id" in following.message:
-        # An item with a server's id needs the reasoning that it came with, which may be several results back.
+    # A Responses item with a server's id needs the reasoning that it came with, which may be several results back.
+    has_server_id = following and following.format.name == "responses" and "id" in following.message
+    if following and (has_server_id or ends[0] > view.thinking_turn):
         return next((end for end in ends if entries[end].given.reading.reasoning and 2 * end > ends[0]), ends[0])
     return ends[0]
 
@@ -109,6 +110,13 @@ def _stretch(view: View, start: int, end: int) -> list[Entry]:
     while start < cut < end and entries[cut].hidden_by:
         cut += 1
     return entries[start:cut]
+
+
+def took_opening_thinking(view: View) -> bool:
+    """Whether a summary left the rest of a tool loop without the thinking that it must open with."""
+    turn = view.path.entries[view.thinking_turn :]
+    first = next((entry for entry in turn if entry.role == "model" and not entry.hidden_by), None)
+    return first is not None and not first.given.thinks and any(entry.hidden_by for entry in turn)
 
 
 def tokens_replaced(view: View, entries: list[Entry], *, with_summary: bool) -> int:

@@ -90,7 +90,7 @@ def resume(view: View, options: Mapping[str, Any], most_attempts: int) -> dict[s
         summary, complaint = compact.read_summary(options)
         if summary and compact.put_summary(view, pending, summary):
             view.remember(pending=None)
-            return _relieve(view, budget, Room.of(view, budget.within(view)))
+            return _after_summary(view, budget)
         complaint = complaint or "was no shorter than the conversation"
         shorter = complaint.startswith(("was cut", "was no"))
         retry: Pending | None = pending._replace(complaint=complaint, words=pending.words // (2 if shorter else 1))
@@ -105,6 +105,15 @@ def resume(view: View, options: Mapping[str, Any], most_attempts: int) -> dict[s
         return _outcome("stop", reason="compaction_failed", overflow=overflowed)
     view.say(f"Attempt {pending.attempts} of {most_attempts} {complaint}.")
     return _ask(view, budget, retry) | {"overflow": overflowed}
+
+
+def _after_summary(view: View, budget: Budget) -> dict[str, Any]:
+    room = Room.of(view, budget.within(view))
+    outcome = _relieve(view, budget, room)
+    if outcome["action"] == "send" and compact.took_opening_thinking(view):
+        rest = _summary_request(view, budget, room, len(view.path), urgent=True)
+        return _ask(view, budget, rest) if rest else outcome
+    return outcome
 
 
 def _relieve(view: View, budget: Budget, room: Room) -> dict[str, Any]:
@@ -129,7 +138,7 @@ def _relieve(view: View, budget: Budget, room: Room) -> dict[str, Any]:
         if view.tokens + compact.INSTRUCTION_TOKENS + _summary_tokens(budget, room) > room.window:
             cards.carry_out(view, pruning)
             pruning = []
-        if asked := _summary_request(view, budget, room, len(view.path)):
+        if asked := _summary_request(view, budget, room, len(view.path), urgent=view.tokens > room.limit):
             return _ask(view, budget, asked)
     if enough or gain >= room.threshold * _WORTH_AN_EDIT or view.tokens > room.limit:
         cards.carry_out(view, pruning)
@@ -155,12 +164,11 @@ def _summary_tokens(budget: Budget, room: Room) -> int:
     return int(max(min(budget.max_output or math.inf, _LONGEST_SUMMARY, room.threshold / 4), _SHORTEST_SUMMARY))
 
 
-def _summary_request(view: View, budget: Budget, room: Room, latest: int) -> Pending | None:
+def _summary_request(view: View, budget: Budget, room: Room, latest: int, *, urgent: bool) -> Pending | None:
     """For as much of the conversation as leaves room for the answer; None if a summary would not help."""
     max_tokens = _summary_tokens(budget, room)
     end = compact.last_boundary(view, room.window - compact.INSTRUCTION_TOKENS - max_tokens, latest)
     replaced = compact.tokens_replaced(view, compact.replaced_by_summary(view, end), with_summary=False)
-    urgent = view.tokens > room.limit or latest < len(view.path)
     if replaced < max(0 if urgent else room.threshold * _WORTH_A_SUMMARY, compact.INSTRUCTION_TOKENS / 2):
         return None
     return Pending(end, view.path.entries[end - 1].number, max_tokens, words=min(max_tokens, replaced) * 2 // 5)
@@ -171,7 +179,7 @@ def _shorter_request(view: View, budget: Budget, refused: Pending, refused_token
     room = Room.of(view, budget)
     guess = compact.last_boundary(view, refused_tokens * _TARGET, refused.end - 1)
     for latest in (view.memory.get("fitted") or 0, guess):
-        if 0 < latest < refused.end and (shorter := _summary_request(view, budget, room, latest)):
+        if 0 < latest < refused.end and (shorter := _summary_request(view, budget, room, latest, urgent=True)):
             return shorter._replace(attempts=refused.attempts)
     return None
 

@@ -5,7 +5,7 @@ from collections import Counter
 from mcp_context import jsontext
 from mcp_context.formats import FORMATS
 from mcp_context.formats.parts import text_of
-from mcp_context.providers.models import binds_thinking, is_gemini
+from mcp_context.providers.models import is_gemini
 from mcp_context.shrink import cards, render, tokens
 from mcp_context.shrink.entries import Entry, Span
 from mcp_context.shrink.names import names_of, pick_names, visible_names
@@ -23,7 +23,7 @@ def old_rounds(view: View, keep_rounds: int, everywhere: bool) -> list[Round]:
     if reason := (FORMATS["gemini"] if is_gemini(view.model) else view.format).no_notes:
         view.say(_FALLBACK.format(f"to this provider: {reason}"))
         return []
-    thinking_from = _turn_with_thinking(view)
+    thinking_from = view.thinking_turn
     rounds = []
     for number in range(view.path.rounds - keep_rounds, 0, -1):
         start = view.path.start_of(number)
@@ -86,16 +86,6 @@ def _stands_alone(view: View, round: Round) -> bool:
         and following.role != "system"
         and not (following.calls and "id" in following.given.message and round[0].given.reading.reasoning)
     )
-
-
-def _turn_with_thinking(view: View) -> int:
-    """Where the last turn starts, if it has signed thinking that no edit would remove."""
-    entries = view.path.entries
-    if view.path.thinkers and binds_thinking(view.model) is False:
-        start = next((entry.position for entry in reversed(entries) if entry.is_prompt), 0)
-        if view.path.thinkers[-1].position >= start:
-            return start
-    return len(entries)
 
 
 def _note(view: View, round: Round, visible: Visible, window: int) -> Span:

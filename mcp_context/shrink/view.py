@@ -76,6 +76,16 @@ class View:
         last = next(entry for entry in reversed(self.path.entries) if entry.role != "system")
         return not last.is_prompt and any(entry.shows_thinking for entry in reversed(self.path.thinkers))
 
+    @property
+    def thinking_turn(self) -> int:
+        """Where the last turn starts, if its model may insist that it opens with thinking; otherwise the end."""
+        entries = self.path.entries
+        if self.path.thinkers and binds_thinking(self.model) is False:
+            start = next((entry.position for entry in reversed(entries) if entry.is_prompt), 0)
+            if self.path.thinkers[-1].position >= start:
+                return start
+        return len(entries)
+
     def age_of(self, result: Result) -> int:
         return self.path.rounds - result.entry.round
 

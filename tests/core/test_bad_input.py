@@ -86,6 +86,7 @@ def test_a_wrongly_named_format_is_refused(engine, known):
         ("fold_history", {"keep_tools": "read"}, "keep_tools"),
         ("prune_results", {}, "target_tokens"),
         ("fit_context", {"context_window": 0}, "context_window"),
+        ("fit_context", {"context_window": 10**400}, "context_window"),
         ("fit_context", {"error": {"code": 400}}, "error.code"),
         ("truncate_output", {}, "text"),
     ],

@@ -2,7 +2,7 @@ import pytest
 
 from mcp_context import Engine, InputError
 from tests.core import provider
-from tests.core.dialects import ANTHROPIC, BINDING_MODEL, OPENAI, RESPONSES, Use, all_text, output
+from tests.core.dialects import ANTHROPIC, BINDING_MODEL, OLDER_MODEL, OPENAI, RESPONSES, Use, all_text, output
 from tests.core.support import TOO_LONG, refs_in, size_of
 
 FIT = {"context_window": 10_000, "compaction": True}
@@ -202,6 +202,20 @@ def test_thinking_after_a_summary_is_removed_and_new_thinking_is_kept(engine, cl
     assert (len(kept) > 4, provider.signatures(kept)) == (True, [])
     later = claude_dialect.round(Use("later", "ok"), signature=claude.sign(kept))
     assert engine.fit_context(messages + later, **FIT).messages == kept + later
+
+
+@pytest.mark.parametrize("thinks_every", [5, 100])
+def test_what_a_summary_leaves_of_an_older_models_tool_loop_opens_with_thinking(engine, claude_dialect, thinks_every):
+    messages = claude_dialect.opening()
+    for n in range(22):
+        signature = None if n % thinks_every else f"s{n}"
+        messages += claude_dialect.round(Use(f"call_{n}", "ok"), text=output(n), signature=signature)
+    reply = asked(engine, messages, model=OLDER_MODEL)
+    for _ in range(2):
+        reply = engine.compact_history(messages, summary=SUMMARY) if reply.action == "summarize" else reply
+    left = [message for message in reply.messages if message["role"] == "assistant"]
+    assert (reply.action, provider.signatures(left[:1])) == ("send", ["s15"] if thinks_every == 5 else [])
+    assert len(left) == (7 if thinks_every == 5 else 0)
 
 
 @pytest.mark.parametrize("window", [9000, 9500, 10_000])

@@ -196,7 +196,7 @@ class TestMarkers:
         kept = ANTHROPIC.opening()
         for n in range(8):
             kept = provider.unmarked(kept) + ANTHROPIC.rounds(1, start=n)
-            kept[-1] = ANTHROPIC.marked(kept[-1])
+            kept[-3::2] = map(ANTHROPIC.marked, kept[-3::2])
             kept = engine.fold_history(kept, keep_rounds=1, timing="now", style="rounds").messages
         whole = engine.fold_history(kept, keep_rounds=0).messages
         assert whole == [*ANTHROPIC.conversation(8)[:-1], kept[-1]]
