@@ -19,12 +19,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from mcp_context import Engine, InputError, jsontext
+from benchmarks.corpus import arrays_in
+from mcp_context import Engine, jsontext
 from mcp_context.history.pattern import Pattern
 from mcp_context.history.search import search
 from mcp_context.history.store import Store
 from mcp_context.history.transfer import export_lines
-from mcp_context.hosts.logs import open_rows, transcripts
 
 NAMESPACE = "default"
 PLANTED = [
@@ -42,18 +42,9 @@ SEARCHES = {
     "rare phrase of common words": ("connection was reset during the final checkpoint", True),
     "regex with rare words": ("retry_after_[a-z]+_stall|9f3c7be1[0-9a-f]{8}", False),
     "unindexable regex": ("([0-9]{4}-){4}[0-9]{4}", False),
-    "unindexable regex with two rare letters": ("Zq[0-9]{2}x", False),
+    "unindexable regex with two rare letters": ("e Zq[0-9]{2}x", False),
 }
 _LONG_CHARS = 400
-
-
-def arrays_in(folder):
-    for path in sorted(folder.rglob("*.json*")):
-        try:
-            with open_rows(path) as rows:
-                yield from (transcript.stretches[-1].messages for transcript in transcripts(rows))
-        except InputError as error:
-            print(f"Skipped {error}", file=sys.stderr)
 
 
 def varied(value, digits, tag):

@@ -4,7 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from mcp_context.errors import StoreError
 
@@ -78,6 +78,14 @@ class Database(ABC):
         self._turn_to_connect: AbstractContextManager[Any] = nullcontext()
         self._turn_to_write: AbstractContextManager[Any] = nullcontext()
 
+    def open(self) -> Self:
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         if held := getattr(self._thread, "connection", None):
@@ -131,6 +139,10 @@ class Database(ABC):
 
     @abstractmethod
     def disk_bytes(self) -> int: ...
+
+    @abstractmethod
+    def _prepare(self) -> None:
+        """Make the tables where there is nothing yet, and refuse what is not a store of ours."""
 
     @abstractmethod
     def _connect(self) -> Connection: ...

@@ -75,11 +75,6 @@ class Postgres(Database):
         where = (self._options.get("host") or os.environ.get("PGHOST"), self._options.get("dbname"))
         super().__init__(f"postgresql://{'/'.join(part or '' for part in where)}")
         self._turn_to_connect = threading.BoundedSemaphore(_CONNECTIONS)
-        try:
-            self._prepare()
-        except BaseException:
-            self.close()
-            raise
 
     def holding_words(self, needles: Needles, *, among_few: bool = False) -> tuple[str, list[Any]]:
         patterns = ["%" + needle.replace("_", "\\_") + "%" for choices in needles for needle in choices]

@@ -1,7 +1,8 @@
 """Finding matches in stored text, newest record first."""
 
+import os
 from bisect import bisect_right, insort
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ _CLIP_BYTES = 120
 # Less than this is quicker to decode again than to index.
 _UNINDEXED_BYTES = 32 * 1024
 _UNINDEXED_CONVERSATIONS = 8
+_BATCH, _MOST_THREADS = 16, 4
 
 
 class Hit(NamedTuple):
@@ -72,13 +74,34 @@ def _candidates(store: Store, namespace: str, name: str | None, pattern: Pattern
     # Another process may since have indexed a part of a tail.
     places = [p for p in stored if p.conversation not in tails or p.first_seq < tails[p.conversation].indexed_length]
     places += [Place(each.used, each.id, each.indexed_length) for each in tails.values()]
+    places.sort(reverse=True)
+    scans = _in_threads(lambda place: [*_matching_at(store, place, tails.get(place.conversation), pattern)], places)
     waiting: list[tuple[float, int, int]] = []
-    for place in sorted(places, reverse=True):
+    for place in places:
         while waiting and waiting[-1] > place:
             yield waiting.pop()
-        for member in _matching_at(store, place, tails.get(place.conversation), pattern):
+        for member in next(scans):
             insort(waiting, (member.at, place.conversation, member.seq))
     yield from reversed(waiting)
+
+
+def _in_threads(scan: Callable[[Place], list[Member]], places: list[Place]) -> Iterator[list[Member]]:
+    """Like `map`, a little ahead of its reader. The database, Zstandard and RE2 all release the interpreter's lock."""
+    # Most searches end before threads would pay.
+    yield from map(scan, places[: 2 * _BATCH])
+    if len(places) <= 2 * _BATCH:
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    count = min(os.cpu_count() or 1, _MOST_THREADS)
+    with ThreadPoolExecutor(count) as threads:
+        ahead: list[Future[list[list[Member]]]] = []
+        for start in range(2 * _BATCH, len(places), _BATCH):
+            ahead.append(threads.submit(lambda batch: [*map(scan, batch)], places[start : start + _BATCH]))
+            if len(ahead) > count:
+                yield from ahead.pop(0).result()
+        for batch in ahead:
+            yield from batch.result()
 
 
 def _behind(store: Store, namespace: str, name: str | None) -> list[Conversation]:

@@ -65,11 +65,6 @@ class Sqlite(Database):
             self._turn_to_connect = self._turn_to_write
         else:
             self._file = self._find_or_create()
-        try:
-            self._prepare()
-        except BaseException:
-            self.close()
-            raise
 
     def holding_words(self, needles: Needles, *, among_few: bool = False) -> tuple[str, list[Any]]:
         def trigrams(needle: str) -> str:

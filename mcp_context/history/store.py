@@ -243,10 +243,10 @@ def open_store(location: "str | os.PathLike[str] | None" = None) -> Store:
             from mcp_context.history.postgres import Postgres
         except ImportError as error:
             raise StoreError("A PostgreSQL store needs the `postgres` extra of mcp-context. Install it.") from error
-        return Store(Postgres(location))
+        return Store(Postgres(location).open())
     if "://" in location:
         raise InputError("A store is a file's path, `:memory:` or a `postgresql://` URL.")
-    return Store(Sqlite(os.path.expanduser(location)))  # noqa: PTH111
+    return Store(Sqlite(os.path.expanduser(location)).open())  # noqa: PTH111
 
 
 def default_location() -> str:

@@ -60,6 +60,7 @@ def plain_scan(records, pattern):
 
 def test_a_search_finds_what_a_plain_scan_finds_however_much_is_indexed(store, monkeypatch):
     monkeypatch.setattr(segments, "SEGMENT_BYTES", 60)
+    monkeypatch.setattr(searching, "_BATCH", 3)
     chance, stored = random.Random(0), []
     for stage in ("unindexed", "indexed", "partly indexed", "indexed"):
         for _ in range(15):

@@ -21,6 +21,19 @@ def anyio_backend():
     return "asyncio"
 
 
+def hold_up(monkeypatch, owner, name):
+    """Makes a function set the first event, and wait for the second."""
+    reached, released, function = threading.Event(), threading.Event(), getattr(owner, name)
+
+    def hang(*arguments):
+        reached.set()
+        assert released.wait(30)
+        return function(*arguments)
+
+    monkeypatch.setattr(owner, name, hang)
+    return reached, released
+
+
 def test_a_killed_server_loses_no_ref_and_changes_no_placeholder(location):
     assert kills.run(location, kills=4, hosts=2)["refs read back exactly"] >= 4
 
@@ -64,14 +77,7 @@ def test_the_objects_in_memory_stop_growing_with_the_number_of_conversations():
 @pytest.mark.anyio
 async def test_a_search_that_hangs_holds_up_no_other_call(engine, monkeypatch):
     fold(engine, talk.conversation("talk", 3))
-    reached, released, build = threading.Event(), threading.Event(), segments.build
-
-    def hang(*arguments):
-        reached.set()
-        assert released.wait(30)
-        return build(*arguments)
-
-    monkeypatch.setattr(segments, "build", hang)
+    reached, released = hold_up(monkeypatch, segments, "build")
     async with Client(build_server(engine, Settings())) as client, anyio.create_task_group() as tasks:
         tasks.start_soon(client.call_tool, "grep_history", {"pattern": "talk/0", "conversation": "talk"})
         assert await anyio.to_thread.run_sync(reached.wait, 30)
@@ -86,14 +92,7 @@ async def test_a_search_that_hangs_holds_up_no_other_call(engine, monkeypatch):
 @pytest.mark.anyio
 async def test_a_cancelled_call_is_stored_whole_and_its_repeat_adds_no_original(engine, store, monkeypatch):
     arguments = {"messages": talk.conversation("talk", 4), "conversation": "talk", "keep_rounds": 1, "timing": "now"}
-    reached, released, append = threading.Event(), threading.Event(), store._append
-
-    def hang(*given):
-        reached.set()
-        assert released.wait(30)
-        return append(*given)
-
-    monkeypatch.setattr(store, "_append", hang)
+    reached, released = hold_up(monkeypatch, store, "_append")
     async with Client(build_server(engine, Settings())) as client:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(client.call_tool, "fold_history", arguments)
