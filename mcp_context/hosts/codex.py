@@ -29,35 +29,37 @@ def session_start(_: Archive, __: Event) -> Event:
 
 def after_tool(archive: Archive, event: Event) -> Event:
     response = event["tool_response"]
-    text, replaceable, heading = jsontext.readable(response), isinstance(response, str), ""
-    if isinstance(response, dict) and isinstance(response.get("content"), list):
-        text, replaceable = text_of_blocks(response["content"])
-        if response.get("structuredContent") is not None:  # the model gets this in place of the text
-            text = jsontext.readable(response["structuredContent"])
-        heading = "The tool reported an error.\n" if response.get("isError") else ""
-    room = _ANSWER_BYTES if len(text.encode(errors="surrogatepass")) > archive.rules.max_bytes else None
-    cut = archive.receive(event["session_id"], event["tool_name"], event["tool_input"], text, room)
-    # In code mode the result goes to the model's script, which needs all of it.
-    if not (cut and replaceable) or event["tool_use_id"].startswith("exec-"):
-        return {}
+    shown = whole = jsontext.readable(response)
+    replaceable, heading = isinstance(response, str), ""
     if event["tool_name"] == "Bash":
-        code = _exit_code(event["transcript_path"], event["tool_use_id"])
-        heading = "The exit code is not known.\n" if code is None else f"Process exited with code {code}\n"
+        logged = _logged_command(event["transcript_path"], event["tool_use_id"])
+        whole = max(shown, logged.get("aggregated_output") or "", key=len)
+        # A replacement covers the line that gives the exit code.
+        heading = f"Process exited with code {logged.get('exit_code', 'unknown')}\n"
+    elif isinstance(response, dict) and isinstance(response.get("content"), list):
+        whole, replaceable = text_of_blocks(response["content"])
+        if response.get("structuredContent") is not None:  # the model gets this in place of the text
+            whole = jsontext.readable(response["structuredContent"])
+        shown, heading = whole, "The tool reported an error.\n" if response.get("isError") else ""
+    cut = archive.receive(event["session_id"], event["tool_name"], event["tool_input"], whole, _ANSWER_BYTES)
+    is_long = len(shown.encode(errors="surrogatepass")) > archive.rules.max_bytes
+    # In code mode the result goes to the model's script, which needs all of it.
+    if not (cut and replaceable and is_long) or event["tool_use_id"].startswith("exec-"):
+        return {}
     # Despite its name, this ends nothing but the hooks: the reason becomes the result.
     return {"continue": False, "stopReason": heading + cut}
 
 
-def _exit_code(log: str | None, call_id: str) -> int | None:
-    """A replacement covers the line that gives the exit code, and the hook is not told it, but the log is."""
-    if not log:
-        return None
+def _logged_command(log: str | None, call_id: str) -> Event:
+    """The log has what the hook is not told: the exit code, and 64 KiB of the output however little the call asked."""
+    if not (log and Path(log).is_file()):
+        return {}
     with Path(log).open("rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
-        lines = file.read().split(b"\n")[:-1]
-    for line in reversed(lines):
-        if line.startswith(b'{"timestamp"') and b'"CommandExecution"' in line and call_id.encode() in line:
-            item = json.loads(line)["payload"].get("item", {})
+        start = file.seek(max(0, file.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
+        whole_lines = file.read().split(b"\n")[bool(start) : -1]
+    for line in reversed(whole_lines):
+        if call_id.encode() in line and b'"CommandExecution"' in line:
+            item: Event = json.loads(line)["payload"].get("item", {})
             if item.get("id") == call_id:
-                code: int | None = item.get("exit_code")
-                return code
-    return None
+                return item
+    return {}

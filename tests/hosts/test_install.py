@@ -20,6 +20,7 @@ JSON_FILES = [
     "\ufeff{ }\r\n",
     "// nothing yet\n{\n}",
     '{"theme":"dark"}',
+    '{"theme": "dark" /* for now */}',
     '{"hooks": {}, "mcpServers": {}}',
     '{\n  "hooks": {\n    "AfterTool": []\n  }\n}\n',
     '\ufeff{\r\n\t// mine\r\n\t"url": "https://a.example/*,}", /* kept */\r\n\t"é": 1 // last\r\n}\r\n',

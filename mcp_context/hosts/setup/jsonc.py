@@ -53,7 +53,8 @@ def remove(text: str, keys: Keys) -> str:
     member, bare = _find(_strict(text), keys), _blanked(_COMMENT, text)
     start = len(text[: member.start].rstrip())
     # After a line comment, the line break is all that keeps what follows out of the comment.
-    if bare[start - 1] == " " and not re.match(r"[ \t]*,?[ \t]*\r?\n", text[member.end :]):
+    after_comment = bare[start - 1] == " " and "\n" in text[start : member.start]
+    if after_comment and not re.match(r"[ \t]*,?[ \t]*\r?\n", text[member.end :]):
         start = member.start
     if comma := _COMMA.match(bare, member.end):
         return text[:start] + text[member.end : comma.end() - 1] + text[comma.end() :]
