@@ -127,7 +127,7 @@ class Catalogue:
         return entry
 
     def unmark_hidden(self) -> None:
-        """A host that kept a note or a summary no longer holds what it replaced, and has put those markers elsewhere."""
+        """A host that kept a note or a summary no longer holds what it replaced, and has moved those markers on."""
         path = self._view.path
         for entry in [path.entries[position] for position in path.lifetimes]:
             if entry.hidden_by and entry.role != "system":

@@ -68,7 +68,7 @@ def in_own_tokens(view: View, budget: Budget, size: float) -> float:
     return float(ours * (size - overhead) / (theirs - overhead))
 
 
-def take_usage(view: View, reported: dict[str, Any] | None) -> Usage | None:
+def take_usage(view: View, budget: Budget, reported: dict[str, Any] | None) -> Usage | None:
     """Set the gauge by the last request's usage."""
     if reported is None:
         return None
@@ -89,5 +89,8 @@ def take_usage(view: View, reported: dict[str, Any] | None) -> Usage | None:
         end = len(entries)
     extends = end == view.known and view.idle_seconds is not None
     ours = view.last_request_tokens if extends else view.request.tokens[view.request.before(end)]
+    if budget.window and usage.input > budget.window + ours * _STEEPEST:
+        view.say("`usage` is too large for one request and was ignored; pass the last request's, not a sum.")
+        return None
     view.remember(gauge=[ours, usage.input], fitted=end)
     return usage

@@ -50,7 +50,7 @@ class Room(NamedTuple):
 
 def fit(view: View, keep_rounds: int, options: Mapping[str, Any]) -> dict[str, Any]:
     budget = Budget.of(view, options)
-    usage = take_usage(view, options["usage"])
+    usage = take_usage(view, budget, options["usage"])
     sent_tokens = view.tokens
     refusal = _refusal(view, options["error"], sent_tokens)
     budget = budget.within(view)
@@ -85,6 +85,7 @@ def resume(view: View, options: Mapping[str, Any], most_attempts: int) -> dict[s
     if not pending.is_current(view):
         raise InputError("These are not the messages that the summary was asked for. Pass those, or fit them again.")
     pending = pending._replace(attempts=pending.attempts + 1)
+    view.keep_tools |= set(view.memory.get("keep_tools") or ())
     overflowed = False
     if options["error"] is None:
         summary, complaint = compact.read_summary(options)
@@ -185,7 +186,7 @@ def _shorter_request(view: View, budget: Budget, refused: Pending, refused_token
 
 
 def _ask(view: View, budget: Budget, pending: Pending) -> dict[str, Any]:
-    view.remember(pending=list(pending), budget=list(budget))
+    view.remember(pending=list(pending), budget=list(budget), keep_tools=sorted(view.keep_tools) or None)
     view.say("Pruning is not enough: send `summary_request` to the model, and pass its answer to compact_history.")
     return _outcome("summarize", summary_request=compact.request_for(view, pending))
 

@@ -58,6 +58,18 @@ def test_a_bad_message_is_refused_by_index_and_cause_and_nothing_is_lost(engine,
     assert len(engine.conversations()) == 1
 
 
+def test_the_ai_sdks_ui_messages_are_refused_with_the_way_to_convert_them(engine):
+    with pytest.raises(InputError, match="convertToModelMessages"):
+        engine.fold_history([{"role": "user", "parts": [{"type": "text", "text": "Hello."}]}])
+
+
+def test_a_hint_that_leaves_no_room_for_a_marker_is_an_error_or_no_cut():
+    with Engine(":memory:", hint="x" * 300) as engine:
+        with pytest.raises(InputError, match="max_bytes"):
+            engine.truncate_output(output(1), max_bytes=256)
+        assert engine.fit_context(OPENAI.conversation(1), max_bytes=256).messages == OPENAI.conversation(1)
+
+
 @pytest.mark.parametrize("messages", ["[]", {"messages": []}, None, 3])
 def test_messages_must_be_an_array(engine, messages):
     engine.fold_history(OPENAI.opening())

@@ -101,6 +101,20 @@ def test_a_marker_put_on_a_kept_summary_stays(engine):
     assert "All is done." in all_text(engine.compact_history(messages, summary="All is done.").messages)
 
 
+def test_the_tools_that_fit_context_kept_stay_whole_after_the_summary(engine):
+    plan = OPENAI.rounds(1, lines=450, tool="plan") + OPENAI.rounds(1, start=1, lines=0)
+    messages = OPENAI.opening() + OPENAI.talk(10) + plan
+    asked(engine, messages, keep_tools=["plan"])
+    assert engine.compact_history(messages, summary=SUMMARY).messages[-4:] == plan
+
+
+def test_a_summary_points_to_the_hosts_own_means_of_search():
+    with Engine(":memory:", hint="run `show {ref}`") as engine:
+        asked(engine, full(OPENAI))
+        summary = engine.compact_history(full(OPENAI), summary=SUMMARY).messages[-1]["content"]
+    assert ("run `show" in summary, "_history" in summary) == (True, False)
+
+
 def test_compacting_one_conversation_touches_no_other(engine):
     messages = full(OPENAI)
     for name in ("parent", "helper"):

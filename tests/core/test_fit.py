@@ -170,6 +170,10 @@ class TestUsage:
             )
             assert not reply.refs
 
+    def test_a_total_that_no_one_request_could_have_is_ignored(self, engine):
+        reply = engine.fit_context(OPENAI.conversation(10), context_window=40_000, usage=OPENAI.usage(150_000))
+        assert (reply.action, reply.refs, "`usage`" in reply.note) == ("send", [], True)
+
     def test_the_correction_holds_when_later_calls_bring_none(self, engine):
         engine.fit_context(OPENAI.conversation(20), context_window=40_000)
         assert not engine.fit_context(OPENAI.conversation(21), context_window=40_000, usage=OPENAI.usage(22_000)).refs

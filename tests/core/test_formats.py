@@ -159,6 +159,26 @@ def test_a_result_that_loads_a_tool_stays(engine):
     assert fold(engine, messages).messages == messages
 
 
+@pytest.mark.parametrize("citable", [False, True])
+def test_a_search_result_is_folded_unless_later_citations_may_point_at_it(engine, citable):
+    messages = ANTHROPIC.conversation(2)
+    found = {
+        "type": "search_result",
+        "content": [{"type": "text", "text": output(0)}],
+        "citations": {"enabled": citable},
+    }
+    ANTHROPIC.envelopes(messages)[0]["content"] = [found]
+    assert (fold(engine, messages).messages == messages) == citable
+
+
+def test_the_older_function_messages_of_chat_completions(engine):
+    call = {"role": "assistant", "content": None, "function_call": {"name": "ls", "arguments": '{"paths": [{"a": 1}]}'}}
+    (ref,) = fold(
+        engine, [*OPENAI.opening(), *[call, {"role": "function", "name": "ls", "content": output(0)}] * 2]
+    ).refs
+    assert "ls(paths: [{a: 1}])" in engine.read_history(ref).text
+
+
 def test_a_result_without_content_and_a_denied_call_stay(engine):
     bare, denied = ANTHROPIC.conversation(2), AI_SDK.conversation(2)
     del ANTHROPIC.envelopes(bare)[0]["content"]

@@ -1,5 +1,6 @@
 import pytest
 
+from mcp_context import Engine
 from mcp_context.providers.models import binds_thinking
 from tests.core import provider
 from tests.core.dialects import ANTHROPIC, BINDING_MODEL, OLDER_MODEL, OPENAI, Use, output
@@ -25,6 +26,13 @@ def test_a_fold_removes_the_thinking_after_it_for_good_and_keeps_what_comes_late
     later = claude_dialect.round(Use("later", "ok"), signature=claude.sign(request))
     following = engine.fold_history((request if keeps else messages) + later, model=BINDING_MODEL).messages
     assert following == request + later
+
+
+def test_removed_thinking_stays_out_after_a_restart_and_a_rewind(engine, claude_dialect):
+    messages = thought_through(claude_dialect, provider.Claude(), 3)
+    engine.fold_history(messages, keep_rounds=2, timing="now", model=BINDING_MODEL, conversation="c")
+    rewound = Engine(engine.store).fold_history(messages[:-2], keep_rounds=2, conversation="c").messages
+    assert (folded(claude_dialect, rewound), signatures(rewound)) == ([False, False], ["sig0"])
 
 
 def test_an_older_model_keeps_all_its_thinking(engine, claude_dialect):

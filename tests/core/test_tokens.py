@@ -1,19 +1,19 @@
 import random
+from importlib.resources import files
 
 import pytest
 import tiktoken
+from tiktoken import load
 from tiktoken_ext import openai_public
 
 from mcp_context.shrink import tokens
-from tests.core.dialects import DIALECTS, Use, output, png
+from tests.core.dialects import ANTHROPIC, DIALECTS, Use, output, png
+from tests.core.support import size_of
 
 
 @pytest.fixture(scope="module")
 def reference():
     """tiktoken's own definition of o200k_base, which checks our copy of the vocabulary in place of a download."""
-    from importlib.resources import files
-
-    from tiktoken import load
 
     def read_our_copy(_, expected_hash):
         data = files("mcp_context").joinpath("data/o200k_base.tiktoken").read_bytes()
@@ -53,10 +53,17 @@ def test_counts_equal_tiktokens_own(reference):
 @pytest.mark.parametrize("dialect", [each for each in DIALECTS if each.has_images], ids=repr)
 def test_an_image_counts_by_its_pixels_and_not_by_its_bytes(engine, dialect):
     def size(image):
-        return engine.fold_history(dialect.round(Use("a", "shot", "image", image=image))).tokens_before
+        return size_of(engine, dialect.round(Use("a", "shot", "image", image=image)))
 
     assert size(png(280, 280)) == size(png(280, 280, noise=100_000))
     assert size(png(560, 560)) - size(png(280, 280)) == 20 * 20 - 10 * 10
+
+
+@pytest.mark.parametrize(
+    "image", ["not base64 é", "QUJD" * 50_000, png(0, 0), png(9, 9)[:24]], ids=lambda data: data[:12]
+)
+def test_a_damaged_image_counts_as_an_ordinary_one(engine, image):
+    assert 1000 < size_of(engine, ANTHROPIC.round(Use("a", "shot", "image", image=image))) < 2000
 
 
 @pytest.mark.parametrize("dialect", [each for each in DIALECTS if each.format != "openai"], ids=repr)
