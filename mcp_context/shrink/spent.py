@@ -38,13 +38,16 @@ def fold_spent(view: View, keep_rounds: int, cache: Mapping[str, Any] | None) ->
 def _fold_a_batch(view: View, keep_rounds: int, cache: Mapping[str, Any] | None) -> bool:
     # Where each edit costs the model its later thinking, edits must be few.
     sparingly = bool(view.path.thinkers) and binds_thinking(view.model) is not False
-    least = keep_rounds if sparingly else max(_SPENT * keep_rounds / _USUAL, 1)
+    scale = keep_rounds / _USUAL
+    least = keep_rounds if sparingly else max(_SPENT * scale, 1)
     results, candidates = [], []
     for result in view.unfolded_results:
         age = view.age_of(result)
         if age < least:
             break
-        due = max(_rounds_of_use(view, result) * keep_rounds / _USUAL, least)
+        # Long past any use, it is not worth following: at first sight that would take quadratic time.
+        rounds = _LONGEST if age > 2 * _LONGEST * scale else _rounds_of_use(view, result)
+        due = max(rounds * scale, least)
         # One that is halfway there goes along with a batch, since the next may be far off, but does not bring it on.
         if age >= min(due, max(due / 2, keep_rounds)) and not view.is_kept(result):
             results.append(result)

@@ -7,7 +7,8 @@ from mcp_context.shrink.calls import purpose_of
 from mcp_context.shrink.entries import Entry, Result
 from mcp_context.tool_names import is_retrieval
 
-_GUTTER = re.compile(r"^\s*(?:\d+[→\t:|]|[+-])?\s*")
+_BARE_LINE = re.compile(r"^[ \t]*+(?:\d++[→\t:|]|[+-])?+[ \t]*+([^\r\n]*+)", re.MULTILINE)
+_COMPARED_CHARS = 256 * 1024
 _TELLING_CHARS = 25
 _ARGUMENT_CHARS = 400
 """A call names its file early, before any text to write."""
@@ -21,7 +22,7 @@ class Use:
     def __init__(self, result: Result, entries: list[Entry]) -> None:
         self._call = result.call.call if result.call else Call("", result.tool, None, "")
         self._seen = result.entry.position + 1
-        self._lines: set[str] | None = None
+        self._lines: frozenset[str] | None = None
         self.purpose, self.file = purpose_of(self._call.tool, self._call.arguments)
         self.read_back = is_retrieval(result.tool) or (
             self.file is not None and self._earlier_copies(result, entries) > 1
@@ -36,23 +37,30 @@ class Use:
 
     def follow(self, result: Result, entries: list[Entry]) -> None:
         """Take in the entries that were added since the last look."""
-        for entry in entries[self._seen :] if not self.superseded else ():
-            for later in entry.results:
-                if later.call:
-                    self._take_in(result, later, later.call.call)
+        file, own = self.file, self._call
+        if file or self.purpose == "output":
+            for entry in entries[self._seen :]:
+                for later in entry.results:
+                    if self.superseded or not later.call:
+                        continue
+                    call = later.call.call
+                    if not file:
+                        self.superseded = call.text == own.text and call.tool == own.tool
+                    elif call.text.find(file, 0, _ARGUMENT_CHARS) >= 0:
+                        self._touch(result, later, call)
         self._seen = len(entries)
 
-    def _take_in(self, result: Result, later: Result, call: Call) -> None:
-        if self.file and call.text.find(self.file, 0, _ARGUMENT_CHARS) >= 0:
-            self.touched = later.entry.round
-            if self._lines is None:
-                self._lines = _telling_lines(result.text)
-            if purpose_of(call.tool, call.arguments)[1] != self.file:
-                self.quoted = self.quoted or not self._lines.isdisjoint(_telling_lines(call.text))
-            elif self._lines and len(self._lines & _telling_lines(later.text)) >= _REPEATED_SHARE * len(self._lines):
-                self.superseded = True
-        elif self.purpose == "output" and call.text == self._call.text and call.tool == self._call.tool:
-            self.superseded = True
+    def _touch(self, result: Result, later: Result, call: Call) -> None:
+        self.touched = later.entry.round
+        reads_again = purpose_of(call.tool, call.arguments)[1] == self.file
+        if self.quoted and not reads_again:
+            return
+        if self._lines is None:
+            self._lines = _telling_lines(result.text)
+        if not reads_again:
+            self.quoted = not self._lines.isdisjoint(_telling_lines(call.text))
+        elif self._lines:
+            self.superseded = len(self._lines & _telling_lines(later.text)) >= _REPEATED_SHARE * len(self._lines)
 
     def _earlier_copies(self, result: Result, entries: list[Entry]) -> int:
         position = result.entry.position
@@ -60,7 +68,6 @@ class Use:
         return sum(each.text == result.text for entry in earlier for each in entry.results)
 
 
-def _telling_lines(text: str) -> set[str]:
+def _telling_lines(text: str) -> frozenset[str]:
     """The lines that are long enough to identify a place, without line numbers, diff signs or indentation."""
-    bare = (_GUTTER.sub("", line, 1).rstrip() for line in text.split("\n") if len(line) >= _TELLING_CHARS)
-    return {line for line in bare if len(line) >= _TELLING_CHARS}
+    return frozenset(line for line in _BARE_LINE.findall(text, 0, _COMPARED_CHARS) if len(line) >= _TELLING_CHARS)
