@@ -34,7 +34,8 @@ def main() -> None:
             store.close()
     except Exception as error:
         answer = {"systemMessage": f"mcp-context left this result as it was: {error}"}
-    sys.stdout.write(json.dumps(answer))
+    print(json.dumps(answer), end="", flush=True)
+    os._exit(0)  # all is closed, and Python's own tidying would add a tenth to the time
 
 
 def after_tool(archive: Archive, event: Event) -> Event:
