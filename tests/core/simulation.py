@@ -50,7 +50,7 @@ class Host:
         self.last = self.cursor = None
         """The last request, as long as the history only grew since."""
         self.snapshots, self.uses, self.removed, self.count = [], {}, set(), 0
-        self.given, self.replies, self.refs = [], [], set()
+        self.given, self.turn, self.replies, self.refs = [], [], [], set()
 
     def step(self):
         """One request, and what the model and the user do next."""
@@ -61,9 +61,9 @@ class Host:
         if luck < 0.12:
             self._change_history(luck)
         else:
-            new = self._turn()
-            self.originals += new
-            self.array += new
+            self.turn = self._next_turn()
+            self.originals += self.turn
+            self.array += self.turn
 
     def finish(self, others):
         engine = self.servers.next()
@@ -86,7 +86,7 @@ class Host:
     def _identity(self, message):
         return json.dumps(unmarked(message), sort_keys=True)
 
-    def _turn(self):
+    def _next_turn(self):
         rng, dialect = self.rng, self.dialect
         self.count += 1
         signature = self.claude.sign(self.array) if self.claude else f"s{self.count}" if self.reasons else None
@@ -258,7 +258,7 @@ class Host:
         for index, message in enumerate(self.originals):
             for signature in set(signatures([message])) - shown - self.removed:
                 # Thinking that was removed while its message was out of sight is not judged here.
-                if signature in signatures(self.last or []):
+                if self.last and signature in signatures(self.last + self.turn):
                     assert not self.claude.accepts(signature, request[:index]), "valid thinking was removed"
                 self.removed.add(signature)
 
