@@ -68,7 +68,7 @@ class Session:
         self._first_changed()
         self._given.keep(self._given.before(view.known))
         for entry in view.path.entries[self._given.stops[-1] :]:
-            self._given.add(entry.given.message, entry.position + 1, _tokens_as_first_given(entry))
+            self._given.add(entry.given.message, entry.position + 1, _tokens_as_given(entry))
         self._has_hosts_markers = not view.memory.get("marked")
 
     def pending_array(self, asked: Sequence[Message]) -> list[Message] | None:
@@ -221,7 +221,3 @@ def _same_but_for_markers(one: Message, other: Message) -> bool:
 def _tokens_as_given(entry: Entry) -> int:
     own = entry.tokens - (0 if entry.given.thinks else entry.thinking_tokens)
     return own + sum((held or result).tokens for result, held in zip(entry.results, entry.given.held, strict=True))
-
-
-def _tokens_as_first_given(entry: Entry) -> int:
-    return entry.tokens + sum(result.tokens for result in entry.results)

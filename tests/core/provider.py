@@ -139,7 +139,7 @@ def unmarked(value):
         return value
     marks = "cacheControl" in value.get("providerOptions", {}).get("anthropic", {})
     bare = {k: unmarked(v) for k, v in value.items() if k != "cache_control" and not (marks and k == "providerOptions")}
-    if "role" in bare and len(blocks(bare)) == 1 and bare["content"][0].keys() == {"type", "text"}:
+    if bare.get("role", "tool") != "tool" and len(blocks(bare)) == 1 and bare["content"][0].keys() == {"type", "text"}:
         bare["content"] = bare["content"][0]["text"]
     return bare
 
