@@ -84,10 +84,12 @@ def test_opencode_keeps_its_folds_when_the_store_breaks(open_host, tmp_path):
             store.execute("DROP TABLE records")
         after = yield from rounds(host, 2, start=8)
         assert is_folded(before.results[0]) and after.results[:8] == before.results and row(8) in after.results[8]
+        # opencode writes its log in batches, and drops the last one when it exits.
+        request = yield host.shell("until grep 'no such tabl[e]' ~/.local/share/opencode/log/*; do sleep 1; done")
+        assert "level=ERROR" in request.results[-1]
 
     host.install("--keep-rounds", "1", "--store", str(tmp_path / "history.db"))
     host.run(script())
-    assert any("no such table" in log.read_text() for log in host.home.glob(".local/share/opencode/log/*"))
 
 
 def test_opencode_finds_and_folds_after_its_own_compaction(open_host):
