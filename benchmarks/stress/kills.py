@@ -58,8 +58,12 @@ def run(location, kills=200, hosts=4, seed=0):
             with Server(location) as server:
                 for host in crowd:
                     host.read_back(server)
+                calls = sum(host.calls for host in crowd)
                 working = [threads.submit(host.work, server) for host in crowd]
-                time.sleep(chance.uniform(0.01, 0.4))
+                # A new server spends its first moments loading conversations, and kills should fall among the writes.
+                while sum(host.calls for host in crowd) < calls + hosts and not any(each.done() for each in working):
+                    time.sleep(0.005)
+                time.sleep(chance.uniform(0, 0.3))
             for each in working:
                 each.result()
     with Server(location) as server:
