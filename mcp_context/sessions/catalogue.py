@@ -95,6 +95,9 @@ class Catalogue:
     def place_original(self, entry: Entry) -> None:
         """Put a known entry next, as it first came, but for cache markers: the host has moved those on since."""
         path, given = self._view.path, _unmarked(entry.original)
+        if entry.stripped:
+            message = without_thinking(given.message)
+            given = given._replace(message=message, reading=given.format.read(message), thinks=False)
         possible = formats.narrowed(path.possible_before(len(path)), given.message, len(path))
         self._place(entry, given, possible, path.pair(given.reading))
 
@@ -123,6 +126,9 @@ class Catalogue:
                 entry.foreign = self._foreign_ref(text_of(reading.said).rpartition("\n")[2])
             entry.mark = entry.reported_mark = sum(mark_of(r.shown.text) for r in results if r.shown)
             self.entries.append(entry)
+        if entry.thinking and not entry.unthought and entry.stripped == given.thinks:
+            entry.stripped = not given.thinks
+            self._view.decisions.restripped.append(entry)
         self._place(entry, given, possible, paired)
         return entry
 

@@ -59,8 +59,10 @@ def replay(view: View, catalogue: Catalogue, records: Iterable[Record]) -> Itera
 def _step(view: View) -> dict[str, Any]:
     entries, decisions = view.path.entries, view.decisions
     spans = [[_ranges(span.entries), span.message, span.text, span.tokens, span.age] for span in decisions.spans]
-    return {"rounds": view.path.rounds, "keep": view.known} | _set(
-        add=_ranges(entries[view.known :]),
+    keep = min([view.known, *(entry.position for entry in decisions.restripped)])
+    return {"rounds": view.path.rounds, "keep": keep} | _set(
+        add=_ranges(entries[keep:]),
+        stripped=[[entry.number, entry.stripped] for entry in decisions.restripped],
         stand_ins=[[result.ref, *stand_in] for result, stand_in in decisions.stand_ins],
         spans=spans,
         unthought=[entry.number for entry in decisions.unthought],
@@ -75,6 +77,8 @@ def _take_step(view: View, catalogue: Catalogue, step: dict[str, Any]) -> None:
 
     catalogue.rewind(step["keep"])
     view.known = min(view.known, step["keep"])
+    for number, stripped in step.get("stripped", []):
+        catalogue.entries[number].stripped = stripped
     for entry in entries_in(step.get("add", [])):
         catalogue.place_original(entry)
     for ref, *stand_in in step.get("stand_ins", []):

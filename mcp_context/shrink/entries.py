@@ -107,6 +107,8 @@ class Entry:
     """The edits before it when the model wrote it."""
     unthought: bool = False
     """Its thinking is removed for good."""
+    stripped: bool = False
+    """The host itself last sent it without its thinking."""
     sent: int | None = None
     """The edits in the last reply that ended with it."""
     opens: tuple[Span, ...] = ()
@@ -153,4 +155,6 @@ class Decisions(NamedTuple):
     stand_ins: list[tuple[Result, StandIn]]
     spans: list[Span]
     unthought: list[Entry]
+    restripped: list[Entry]
+    """Those whose `stripped` changed."""
     memory: dict[str, Any]

@@ -46,7 +46,7 @@ class View:
         self.idle_seconds = idle_seconds
         self.keep_tools = frozenset(keep_tools)
         self.named_format: Format | None = None
-        self.decisions = Decisions([], [], [], {})
+        self.decisions = Decisions([], [], [], [], {})
         self.notes: list[str] = []
         self.known = len(self.path)
         """How many leading entries were in the last request too."""

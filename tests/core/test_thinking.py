@@ -35,6 +35,14 @@ def test_removed_thinking_stays_out_after_a_restart_and_a_rewind(engine, claude_
     assert (folded(claude_dialect, rewound), signatures(rewound)) == ([False, False], ["sig0"])
 
 
+def test_thinking_that_the_host_removed_does_not_come_back_after_a_restart(engine, claude_dialect):
+    messages = claude_dialect.opening() + claude_dialect.say("Ready.", "s") + claude_dialect.talk(12)[1:]
+    engine.fit_context(messages, conversation="c")
+    cursor = engine.fit_context(provider.unthinking(messages), conversation="c").cursor
+    reply = Engine(engine.store).fit_context([], conversation="c", cursor=cursor, summarize_at_tokens=2000)
+    assert reply.summary_request["messages"][:-1] == provider.unthinking(messages)
+
+
 def test_an_older_model_keeps_all_its_thinking(engine, claude_dialect):
     messages = thought_through(claude_dialect, provider.Claude(), 5)
     reply = engine.fold_history(messages, keep_rounds=1, timing="now", model=OLDER_MODEL)
