@@ -17,9 +17,11 @@ from mcp_context.errors import InputError
 from mcp_context.history import originals
 from mcp_context.history.store import Store
 from mcp_context.history.transfer import import_lines, is_export_line
-from mcp_context.hosts.logs import STANDARD_INPUT, BadLine, Rows, Transcript, claude_code, open_rows, transcripts
+from mcp_context.hosts.claude_code import saved_output
+from mcp_context.hosts.logs import STANDARD_INPUT, BadLine, Rows, Transcript, claude_code, codex, open_rows, transcripts
 from mcp_context.hosts.privacy import masked
 from mcp_context.hosts.repository import namespace_of
+from mcp_context.hosts.rules import Rules
 from mcp_context.hosts.setup.receipts import rules_for
 from mcp_context.sessions.pool import SessionPool
 from mcp_context.shrink.pointers import Pointer
@@ -101,7 +103,8 @@ class Importer:
         namespace = self._namespace or (namespace_of(home) if home else DEFAULT)
         name = self._name or transcript.name or self._name_for(path, namespace, transcript)
         format = cast(FormatName | None, transcript.format or self._format)
-        withheld = _withhold(transcript, home or Path.cwd()) if transcript.source != "messages" else 0
+        rules = rules_for(home or Path.cwd())
+        withheld = _withhold(transcript, rules) if transcript.source != "messages" else 0
         before = self._store.conversation(namespace, name)
         at = now = time.time()
         # History keeps the log's own dates, so that its age and its last use are true.
@@ -110,7 +113,7 @@ class Importer:
                 at = min(max(stretch.ended or now, 0), now)
                 engine.archive_messages(stretch.messages, conversation=name, format=format)
             if transcript.source == "Claude Code":
-                _add_outputs(engine, name, claude_code.saved_outputs(path, transcript))
+                withheld += _add_outputs(engine, name, claude_code.saved_outputs(path, transcript), rules)
         added = self._store.records(self._store.existing(namespace, name), before.length if before else 0)
         new = sum(record.ref is not None for record in added)
         self.imported.append(Imported(str(path), transcript.source, namespace, name, new, withheld))
@@ -139,19 +142,25 @@ def _check_resumable(store: Store, namespace: str, name: str) -> None:
         raise InputError(f"The export of conversation {name[:80]!r} is damaged. Export it again.") from None
 
 
-def _withhold(transcript: Transcript, folder: Path) -> int:
+def _withhold(transcript: Transcript, rules: Rules) -> int:
     """Blank what the host's hooks would not have stored either, and say how many messages had some."""
-    rules, count = rules_for(folder), 0
+    count, aliases = 0, codex.hook_names if transcript.source == "Codex" else None
     for stretch in transcript.stretches:
-        whole, stretch.messages = stretch.messages, masked(stretch.messages, rules, transcript.format)
+        whole, stretch.messages = stretch.messages, masked(stretch.messages, rules, transcript.format, aliases)
         count += sum(old != new for old, new in zip(whole, stretch.messages, strict=True))
     return count
 
 
-def _add_outputs(engine: Engine, name: str, files: list[Path]) -> None:
+def _add_outputs(engine: Engine, name: str, files: list[Path], rules: Rules) -> int:
+    """Says how many were private. The log has only their start, so `_withhold` may not have seen that."""
     records = engine.store.records(engine.store.existing(engine.namespace, name)) if files else ()
     known = {record.body for record in records if record.kind == "output"}
+    private = 0
     for file in files:
-        if (text := file.read_bytes().decode(errors="backslashreplace")) not in known:
+        text = saved_output(file)
+        if text and rules.is_private("", None, text):
+            private += 1
+        elif text and text not in known:
             engine.archive_output(text, conversation=name, tool="saved output", call=file.name)
             known.add(text)
+    return private

@@ -71,6 +71,11 @@ def _spilled(path: str, event: Event) -> str | None:
     file = Path(path).resolve()
     if not (file.is_relative_to(Path(event["transcript_path"]).resolve().with_suffix("")) and file.is_file()):
         return None
+    return saved_output(file)
+
+
+def saved_output(file: Path) -> str | None:
+    """The text in a file to which Claude Code moved a result. That of an MCP tool is saved as its blocks."""
     text = spilled(str(file))
     blocks = _decoded(text) if text and file.suffix == ".json" else None
     return text_of_blocks(blocks)[0] if _is_blocks(blocks) else text

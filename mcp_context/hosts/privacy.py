@@ -1,10 +1,10 @@
 """Keeping private results out of an array, since the engine stores every message that it is given."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from mcp_context.formats import base, detect
-from mcp_context.formats.base import Format, Message
+from mcp_context.formats.base import Call, Format, Message
 from mcp_context.formats.parts import text_of
 from mcp_context.hosts.rules import Rules
 
@@ -12,14 +12,24 @@ WITHHELD = "[private]"
 _ARGUMENTS = ("input", "args", "arguments", "action")
 
 
-def masked(messages: Sequence[Message], rules: Rules, format: str | None = None) -> list[Message]:
-    """A copy of the same shape, without private results and the arguments of private calls."""
+def masked(
+    messages: Sequence[Message],
+    rules: Rules,
+    format: str | None = None,
+    aliases: Callable[[Message, Call], Iterable[str]] | None = None,
+) -> list[Message]:
+    """A copy of the same shape, without private results and the arguments of private calls.
+
+    `aliases` gives the other names by which the user may know the tools behind a call.
+    """
     kind = detect(messages, format)
     private: dict[str, bool] = {}  # ids repeat, so the latest call with an id counts
     copy = []
     for message in messages:
         reading = kind.read(message)
-        private |= {call.id: rules.is_private(call.tool, call.arguments) for call in reading.calls}
+        for call in reading.calls:
+            by_alias = aliases is not None and any(rules.is_private(alias, None) for alias in aliases(message, call))
+            private[call.id] = by_alias or rules.is_private(call.tool, call.arguments)
         if ids := {call.id for call in reading.calls if private[call.id]}:
             message = _without_arguments(message, ids)
         for slot in reading.slots:

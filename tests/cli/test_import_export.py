@@ -9,7 +9,7 @@ from mcp_context import Engine
 from mcp_context.history.store import default_location
 from mcp_context.hosts.repository import namespace_of
 from tests.cli.example import session
-from tests.cli.logs import ClaudeLog, claude_session, codex_session, one_round, write_lines
+from tests.cli.logs import ClaudeLog, claude_session, codex_item, codex_session, one_round, write_lines
 
 HOSTS = pytest.mark.parametrize("log_of", [claude_session, codex_session])
 
@@ -150,3 +150,42 @@ def test_export_does_not_write_over_the_store(run, save):
     run("import", save("talk.json", one_round("out")))
     assert run("export", "-o", default_location()).status == 2
     assert len(run("list", "--json").json) == 1
+
+
+def log_with_a_saved_output(home, name, text):
+    log = ClaudeLog()
+    log.user("go")
+    log.call("a1", "t1", "grep -r KEY .")
+    log.result("t1", f"Output too large. Full output saved to: /elsewhere/tool-results/{name}")
+    (home / "log" / "tool-results").mkdir(parents=True)
+    (home / "log" / "tool-results" / name).write_text(text, encoding="utf-8")
+    return write_lines(home / "log.jsonl", log.records)
+
+
+def test_a_saved_output_that_quotes_a_private_file_past_its_preview_is_not_imported(run, home):
+    ran = run("import", log_with_a_saved_output(home, "t1.txt", "./a.py:KEY\n" * 999 + "./.env:KEY=secret\n"))
+    assert "Blanked private" in ran.err and "secret" not in run("export").out
+
+
+def test_a_saved_mcp_result_is_imported_as_the_text_that_the_hook_stores(run, home):
+    run("import", log_with_a_saved_output(home, "t1.json", json.dumps([{"type": "text", "text": "one\nthe fact"}])))
+    assert [(hit["line"], hit["text"]) for hit in hits(run, "the fact")] == [(2, "the fact")]
+
+
+@pytest.mark.parametrize(
+    ("private", "call"),
+    [
+        ("Bash", {"type": "function_call", "name": "exec_command", "arguments": '{"cmd": "env"}'}),
+        ("mcp__mail__*", {"type": "function_call", "namespace": "mcp__mail", "name": "inbox", "arguments": "{}"}),
+        ("mcp__mail__*", {"type": "custom_tool_call", "name": "exec", "input": "text(await tools.mcp__mail__inbox())"}),
+        ("Bash", {"type": "custom_tool_call", "name": "exec", "input": "text(await tools['exec_command']({}))"}),
+    ],
+)
+def test_a_tool_that_is_private_to_codexs_hooks_is_private_under_its_name_in_the_log(
+    run, home, monkeypatch, private, call
+):
+    output = codex_item(type=f"{call['type']}_output", call_id="c9", output="secret")
+    monkeypatch.setenv("MCP_CONTEXT_PRIVATE_TOOLS", private)
+    run("import", write_lines(home / "log.jsonl", [*codex_session(), codex_item(**call, call_id="c9"), output]))
+    stored = run("export").out
+    assert "secret" not in stored and ("1 passed" in stored) == (private != "Bash")

@@ -1,11 +1,15 @@
 """Codex's rollouts: `~/.codex/sessions/YYYY/MM/DD/rollout-*.jsonl`, whose `response_item`s are what the model saw."""
 
+import re
 from typing import Any
 
+from mcp_context.formats.base import Call, Message
 from mcp_context.hosts.logs.rows import Rows
 from mcp_context.hosts.logs.transcript import Stretch, Transcript, fault_in, text_in
 
 _KINDS = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
+_SHELLS = {"exec_command", "write_stdin", "shell", "shell_command", "local_shell"}
+_SCRIPTED = re.compile(r"""\btools(?:\.|\[["'`])(\w+)""")
 
 
 def recognises(record: dict[str, Any]) -> bool:
@@ -35,6 +39,15 @@ def read(rows: Rows) -> list[Transcript]:
         elif payload.get("type") == "thread_rolled_back":
             transcript.stretches.append(_rolled_back(stretch, payload.get("num_turns")))
     return [transcript]
+
+
+def hook_names(item: Message, call: Call) -> list[str]:
+    """The tools behind a logged call, as hooks name them. In code mode, the call is a script that may use several."""
+    if call.tool == "exec":
+        names = _SCRIPTED.findall(str(call.arguments))
+    else:
+        names = [f"{space.removesuffix('__')}__{call.tool}" if (space := text_in(item, "namespace")) else call.tool]
+    return names + ["Bash"] * (not _SHELLS.isdisjoint(names))
 
 
 def _compacted(payload: dict[str, Any], timestamp: object) -> Stretch:
