@@ -13,7 +13,17 @@ Messages = list[dict[str, Any]]
 _ARRAYS = {"messages": None, "input": "responses", "contents": "gemini"}
 _LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 # A summary is free text, read in one piece. All else stays, because the cache and Claude's thinking depend on it.
-_NOT_FOR_A_SUMMARY = ("stream", "stream_options", "response_format", "text_format", "output_format", "n", "stop")
+_NOT_FOR_A_SUMMARY = (
+    *("stream", "stream_options", "n", "candidate_count", "stop", "stop_sequences"),
+    *(
+        "response_format",
+        "text_format",
+        "output_format",
+        "response_mime_type",
+        "response_schema",
+        "response_json_schema",
+    ),
+)
 _FORMAT_HOLDERS = ("text", "output_config")
 
 
@@ -49,7 +59,7 @@ def request_to(function: Callable[..., Any], messages: Iterable[Any] | None, giv
     def invoke(fitted: Messages, arguments: dict[str, Any]) -> Any:
         return function(**arguments | {key: fitted}) if key else function(fitted, **arguments)
 
-    model = given.get("model")
+    model, limits = given.get("model"), _fields(given.get("config")) | given
     return Request(
         plain_messages(array),
         send=lambda fitted: invoke(fitted, given),
@@ -57,7 +67,7 @@ def request_to(function: Callable[..., Any], messages: Iterable[Any] | None, giv
         options={
             "format": _ARRAYS[key] if key else None,
             "model": model if isinstance(model, str) else None,
-            "max_output_tokens": next((given[name] for name in _LIMITS if isinstance(given.get(name), int)), None),
+            "max_output_tokens": next((limits[name] for name in _LIMITS if isinstance(limits.get(name), int)), None),
         },
     )
 
@@ -67,11 +77,22 @@ def _for_a_summary(given: dict[str, Any], max_tokens: int) -> dict[str, Any]:
     for name in _FORMAT_HOLDERS:
         if isinstance(given.get(name), Mapping):
             arguments[name] = {key: value for key, value in given[name].items() if key != "format"}
+    if "contents" in given and (config := _fields(given.get("config"))):  # Gemini's SDK has its options there
+        arguments["config"] = _for_a_summary(config, max_tokens)
     if forces_a_call(given.get("tool_choice")):
         del arguments["tool_choice"]
+    if _fields(_fields(given.get("tool_config")).get("function_calling_config")).get("mode") in ("ANY", "any"):
+        del arguments["tool_config"]
     if leaves_room_to_think(max_tokens, given.get("thinking")):
         arguments |= {name: max_tokens for name in _LIMITS if isinstance(given.get(name), int)}
     return arguments
+
+
+def _fields(options: Any) -> dict[str, Any]:
+    """What is set in a dict or a Pydantic model. The values stay as they are, since a tool may be a function."""
+    if isinstance(options, Mapping):
+        return dict(options)
+    return {name: getattr(options, name) for name in getattr(options, "model_fields_set", ())}
 
 
 def forces_a_call(tool_choice: Any) -> bool:

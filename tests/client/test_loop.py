@@ -7,6 +7,7 @@ import anthropic
 import httpx2
 import openai
 import pytest
+from pydantic import BaseModel
 
 from mcp_context import AsyncClient, CompactionFailed, InputError
 from tests.client.histories import history, talkative
@@ -170,6 +171,40 @@ def test_a_summary_request_asks_for_free_text_with_the_same_tools(client, create
     assert summary["tools"] == tools
     assert summary["max_completion_tokens"] < 9000
     assert following.items() >= (forced | {"max_completion_tokens": 9000}).items()
+
+
+def test_a_summary_is_not_ended_by_the_hosts_stop_sequences(client, provider):
+    messages = [{"role": role, "content": "word " * 800} for role in ["user", "assistant"] * 6][:-1]
+
+    chat = client.conversation(summarize_at_tokens=6000)
+    chat.call(
+        anthropic.Anthropic().messages.create, messages=messages, model=CLAUDE, max_tokens=99, stop_sequences=["."]
+    )
+
+    assert [request.get("stop_sequences") for request in provider.requests] == [None, ["."]]
+
+
+class GeminiConfig(BaseModel, extra="allow"):
+    """Google's SDK takes its options as such a model, or as a dict."""
+
+    seed: int | None = None
+
+
+@pytest.mark.parametrize("kind", [dict, GeminiConfig])
+def test_a_summary_request_to_gemini_asks_for_free_text_in_its_config(client, kind):
+    contents = [{"role": role, "parts": [{"text": "word " * 800}]} for role in ["user", "model"] * 6][:-1]
+    forced = {"tool_config": {"function_calling_config": {"mode": "ANY"}}, "response_mime_type": "application/json"}
+    config, configs = kind(tools=[print], max_output_tokens=50, stop_sequences=["."], **forced), []
+
+    def generate_content(contents, config):
+        configs.append(config)
+        return SUMMARY
+
+    client.conversation(summarize_at_tokens=6000).call(generate_content, contents=contents, config=config)
+
+    summary, following = configs
+    assert summary.keys() == {"tools", "max_output_tokens"} and summary["max_output_tokens"] > 50
+    assert summary["tools"] == [print] and following is config
 
 
 def test_a_summary_request_leaves_room_for_a_thinking_budget(client, provider):
