@@ -125,10 +125,12 @@ def at_url(url: str, token: str | None, timeout: float) -> Remote:
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     parts = urlsplit(url)
 
+    http_client = partial(httpx2.AsyncClient, event_hooks={"response": [_check_access]})
+
     @asynccontextmanager
     async def streamable() -> AsyncIterator[Any]:
         async with (
-            httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [_check_access]}) as http,
+            http_client(headers=headers, timeout=timeout) as http,
             streamable_http_client(
                 url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
             ) as streams,
@@ -137,15 +139,17 @@ def at_url(url: str, token: str | None, timeout: float) -> Remote:
 
     label = f"at {parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
     if parts.path.rstrip("/").endswith("/sse"):
-        return Remote(partial(sse_client, url, headers=headers, max_sse_event_size=None), label, timeout)
+        sse = partial(sse_client, url, headers=headers, httpx_client_factory=http_client, max_sse_event_size=None)
+        return Remote(sse, label, timeout)
     return Remote(streamable, label, timeout)
 
 
 async def _check_access(response: httpx2.Response) -> None:
     """The SDK would report these without their status or their reason."""
-    if response.status_code in (401, 403, 421):
+    wrong_path = response.status_code == 404 and response.headers.get("content-type", "").startswith("text/plain")
+    if wrong_path or response.status_code in (401, 403, 421):
         await response.aread()
-        raise PermissionError(f"it answered {response.status_code}: {response.text[:300]}")
+        raise ConnectionError(f"it answered {response.status_code}: {response.text[:300]}")
 
 
 def _text(result: CallToolResult) -> str:

@@ -181,6 +181,12 @@ def test_a_wrong_token_is_named_and_not_shown(servers, transport):
     assert "mistaken" not in str(caught.value)
 
 
+@pytest.mark.parametrize(("transport", "path", "other"), [("http", "/mcp", "/sse"), ("sse", "/sse", "/mcp")])
+def test_a_wrong_path_is_answered_with_the_right_one(servers, transport, path, other):
+    with pytest.raises(ConnectionFailed, match=f"This server speaks .* {path}"):
+        Client(servers[transport].replace(path, other), token=TOKEN).conversation().delete()
+
+
 def test_a_server_that_died_is_started_again_and_got_no_provider_key(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "for the host alone")
     notes = tmp_path / "notes"
