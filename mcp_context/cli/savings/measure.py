@@ -1,6 +1,8 @@
 """One conversation, sent in several ways."""
 
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import Any, NamedTuple
 
 from mcp_context.cli import terminal
@@ -13,8 +15,10 @@ from mcp_context.history.store import open_store
 from mcp_context.hosts.arrival import Archive
 from mcp_context.hosts.logs import Transcript
 from mcp_context.hosts.rules import Rules
+from mcp_context.jsontext import with_well_formed_strings
 from mcp_context.replay.meter import Meter, Prices
 from mcp_context.replay.simulate import Recording
+from mcp_context.replies import Reply, apply_edits
 
 # A host names its model, but a saved array often does not, and signed thinking of no known model blocks most folds.
 ASSUMED_CLAUDE = "claude-opus-4-6"
@@ -49,12 +53,12 @@ def measure(transcript: Transcript, name: str, setup: Setup) -> Report:
         Engine(":memory:", keep_rounds=setup.keep_rounds) as engine,
         terminal.progress("Replaying", len(recording)) as advance,
     ):
+        fit = partial(engine.fit_context, context_window=setup.context_window)
+        host = _Host(partial(engine.fold_history if setup.tool == "fold_history" else fit, **options))
 
         def shrink(messages: list[Message]) -> list[Message]:
             advance(1)
-            if setup.tool == "fold_history":
-                return engine.fold_history(messages, **options).messages
-            return engine.fit_context(messages, context_window=setup.context_window, **options).messages
+            return host.shrink(messages)
 
         shrunk = recording.replay(shrink, changes.watch)
 
@@ -84,6 +88,28 @@ def measure(transcript: Transcript, name: str, setup: Setup) -> Report:
         caveat=caveat,
         notes=notes,
     )
+
+
+class _Host:
+    """Passes on only what is new, since comparing each whole array again would take most of a long replay."""
+
+    def __init__(self, tool: Callable[..., Reply]) -> None:
+        self._tool = tool
+        self._cursor: str | None = None
+        self._given: list[Message] = []
+        self._sent: list[Message] = []
+
+    def shrink(self, messages: list[Message]) -> list[Message]:
+        if self._cursor and messages[: len(self._given)] == self._given:
+            added = messages[len(self._given) :]
+            reply = self._tool(added, cursor=self._cursor)
+            self._sent += map(with_well_formed_strings, added)
+            apply_edits(self._sent, reply.edits or [])
+        else:
+            reply = self._tool(messages)
+            self._sent = list(reply.messages)
+        self._cursor, self._given = reply.cursor, messages
+        return self._sent
 
 
 def _with_hooks(recording: Recording) -> Meter:
