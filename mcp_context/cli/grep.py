@@ -7,11 +7,12 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from itertools import islice, repeat
 
-from mcp_context.cli.scope import Held, Scope, open_scope
+from mcp_context.cli.scope import Held, Scope, note_other_stores, open_scope
 from mcp_context.cli.terminal import counted, note, one_line, say, say_json
 from mcp_context.errors import InputError
 from mcp_context.history.pattern import Pattern
 from mcp_context.history.search import Hit, search
+from mcp_context.history.store import default_location
 
 SUMMARY = "Search everything stored, newest first. Exits with 1 when nothing matches."
 
@@ -21,7 +22,7 @@ def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
     pattern, on_terminal = _pattern(options), sys.stdout.isatty()
     count, previous = 0, None
-    with open_scope(options.store, options.namespace, options.all) as scope:
+    with open_scope(options.store, options.namespace, options.all, remind=False) as scope:
         for namespace, hit in islice(_hits(scope, pattern, options), options.max_count):
             held = Held(namespace, hit.conversation)
             if options.json:
@@ -35,6 +36,8 @@ def main(arguments: list[str]) -> int:
                 _say_hit(hit, f"{one_line(hit.conversation.name)}:{hit.record.ref}:")
             count, previous = count + 1, hit.record.ref
     note(f"{counted(count, 'hit')} in {scope}.{scope.elsewhere}")
+    if not (count or options.store):  # looking would slow every search that succeeds
+        note_other_stores(default_location())
     return 0 if count else 1
 
 

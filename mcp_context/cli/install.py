@@ -11,7 +11,8 @@ import typer
 from typer import Argument, Option
 
 from mcp_context.cli.options import JsonOption, StoreOption
-from mcp_context.cli.terminal import date, note, say, say_json
+from mcp_context.cli.scope import note_other_stores
+from mcp_context.cli.terminal import date, note, say, say_json, without_secrets
 from mcp_context.errors import InputError
 from mcp_context.history.store import default_location
 from mcp_context.hosts import rules
@@ -26,8 +27,6 @@ app = typer.Typer()
 Host = Annotated[str, Argument(metavar="HOST", help=f"One of {', '.join([*RECIPES, *PASTES])}.")]
 User = Annotated[bool, Option("--user", help="For all your projects. By default, for the repository that you are in.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show the change, and make none.")]
-
-_SECRET = re.compile(r"(postgres(?:ql)?://)[^\s\"]+")
 
 
 def _listed(name: str, metavar: str, help: str) -> Any:
@@ -63,6 +62,8 @@ def install(
         {STORE: store and _located(store), rules.MAX_BYTES: max_bytes, "MCP_CONTEXT_KEEP_ROUNDS": keep_rounds},
         {rules.KEEP_TOOLS: keep_tool, rules.PRIVATE_TOOLS: private_tool, rules.PRIVATE_PATHS: paths},
     )
+    if not store:
+        note_other_stores(receipt.store)
     if host in PASTES:
         _print_config(receipt)
         return
@@ -101,7 +102,10 @@ def uninstall(host: Host, user: User = False, dry_run: DryRun = False) -> None:
         planned.append(Change(receipt.path, recorded, None))
     changes.write(planned, receipt.spared)
     if recorded:
-        say(f"The archive stays in {_shown(receipt.store)}. `mcp-context delete` and `gc` remove from it.")
+        how = "" if receipt.store == default_location() else ", given that as --store"
+        say(
+            f"The archive stays in {without_secrets(receipt.store)}. `mcp-context delete` and `gc` remove from it{how}."
+        )
 
 
 @app.command()
@@ -117,7 +121,7 @@ def doctor(as_json: JsonOption = False) -> None:
             {
                 "host": each.host,
                 "project": each.project,
-                "store": _shown(each.store),
+                "store": without_secrets(each.store),
                 "last_stored": at,
                 "problems": bad,
             }
@@ -132,9 +136,10 @@ def doctor(as_json: JsonOption = False) -> None:
                 say(f"{recipe.title}: not set up.{hint}")
         for receipt, bad, at in reports:
             say(f"{RECIPES[receipt.host].title}: set up for {_scope(receipt)}, {'NOT READY' if bad else 'in order'}.")
-            say(f"  Store: {_shown(receipt.store)}, {f'last used here {date(at)}' if at else 'nothing from here yet'}.")
+            use = f"last used here {date(at)}" if at else "nothing from here yet"
+            say(f"  Store: {without_secrets(receipt.store)}, {use}.")
             for problem in bad:
-                say(f"  ! {_shown(problem)}")
+                say(f"  ! {without_secrets(problem)}")
     raise typer.Exit(any(bad for _, bad, _ in reports))
 
 
@@ -160,12 +165,12 @@ def _variables(
             variables[name] = ",".join(listed)
     for value in (sys.executable, *variables.values()):
         if re.search(r"\$[\w{]", value) or not value.isprintable():
-            raise InputError(f"{_shown(value)!r} has a $ or a control character, which hosts would change.")
+            raise InputError(f"{without_secrets(value)!r} has a $ or a control character, which hosts would change.")
     return variables
 
 
 def _located(store: str) -> str:
-    if store == ":memory:" or ("://" in store and not _SECRET.match(store)):
+    if store == ":memory:" or ("://" in store and not store.startswith(("postgres://", "postgresql://"))):
         raise InputError("A host's store is a file's path or a `postgresql://` URL, since it must outlast the server.")
     return store if "://" in store else str(Path(store).expanduser().absolute())
 
@@ -182,9 +187,9 @@ def _print_config(receipt: Receipt) -> None:
     note(f"Add this to {paste.file}:")
     say_json(pasted(receipt.host, receipt, namespace), indent=2)
     note(
-        f"It gives the model grep_history and read_history over the namespace {namespace} in {_shown(receipt.store)}: "
-        f"what other hosts and `mcp-context import` have put there. {paste.title}'s own conversations are not "
-        "archived, cut or folded. No file was changed."
+        f"It gives the model grep_history and read_history over the namespace {namespace} in "
+        f"{without_secrets(receipt.store)}: what other hosts and `mcp-context import` have put there. "
+        f"{paste.title}'s own conversations are not archived, cut or folded. No file was changed."
     )
 
 
@@ -192,7 +197,7 @@ def _show(planned: list[Change], sign: str, nothing: str) -> None:
     for path, before, after, edits in planned:
         say(f"{'Create' if before is None else 'Delete' if after is None else 'Change'} {path}")
         for edit in edits if after is not None else ():
-            say(f"  {sign} {_shown(str(edit))}")
+            say(f"  {sign} {without_secrets(str(edit))}")
     if not planned:
         say(nothing)
 
@@ -201,7 +206,7 @@ def _explain(receipt: Receipt) -> None:
     chosen = rules.Rules.load(receipt.variables)
     space = f"the namespace {namespace_of(receipt.project)}" if receipt.project else "one namespace for each repository"
     say(f"\n{RECIPES[receipt.host].gives}")
-    say(f"Stored, unencrypted and until you delete it, in {_shown(receipt.store)}, in {space}.")
+    say(f"Stored, unencrypted and until you delete it, in {without_secrets(receipt.store)}, in {space}.")
     say(f"Not stored: calls that name {', '.join(chosen.private_paths)}.")
     if chosen.private_tools:
         say(f"Not stored: calls of {', '.join(chosen.private_tools)}.")
@@ -209,7 +214,3 @@ def _explain(receipt: Receipt) -> None:
 
 def _scope(receipt: Receipt) -> str:
     return receipt.project or "all your projects"
-
-
-def _shown(text: str) -> str:
-    return _SECRET.sub(r"\1…", text)

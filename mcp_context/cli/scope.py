@@ -7,7 +7,7 @@ namespace gets those two, and is told so.
 import os
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -112,10 +112,23 @@ class Scope:
         return f"namespaces {' and '.join(names)}" if len(names) == 2 else f"all {len(names)} namespaces"
 
 
+def note_other_stores(used: str) -> None:
+    """After `install --store`, the default store is not the one that this repository's model searches."""
+    from mcp_context.hosts.setup import receipts
+
+    with suppress(InputError):  # a damaged record is for `doctor` to report
+        for store in sorted({each.store for each in receipts.covering(Path.cwd())} - {used}):
+            terminal.note(f"A host here keeps its history in {terminal.without_secrets(store)}: pass that as --store.")
+
+
 @contextmanager
-def open_scope(location: str | None, namespace: str | None, everything: bool) -> Iterator[Scope]:
+def open_scope(
+    location: str | None, namespace: str | None, everything: bool, *, remind: bool = True
+) -> Iterator[Scope]:
     scope = Scope(location or default_location(), namespace, everything)
     if not scope.exists:
         terminal.note(f"There is no store at {scope.location} yet.")
+    if remind and not location:
+        note_other_stores(default_location())
     with closing(scope.store):
         yield scope

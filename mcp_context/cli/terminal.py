@@ -13,6 +13,7 @@ from mcp_context.errors import ContextError
 
 # Control characters but tab and line feed, those that reorder text, and halves of a surrogate pair.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_DATABASE_URL = re.compile(r"(postgres(?:ql)?://)[^\s\"]+")
 
 
 def visible(text: str) -> str:
@@ -22,6 +23,11 @@ def visible(text: str) -> str:
 
 def one_line(text: str) -> str:
     return visible(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def without_secrets(text: str) -> str:
+    """A database's URL may hold a password in several places."""
+    return _DATABASE_URL.sub(r"\1…", text)
 
 
 def say(text: str = "") -> None:

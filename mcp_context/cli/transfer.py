@@ -13,10 +13,10 @@ from mcp_context import jsontext
 from mcp_context.cli import terminal
 from mcp_context.cli.files import SHOWN, note_bad_lines, private_file
 from mcp_context.cli.options import AllOption, FormatOption, JsonOption, MirrorOption, NamespaceOption, StoreOption
-from mcp_context.cli.scope import Held, Scope, open_scope
+from mcp_context.cli.scope import Held, Scope, note_other_stores, open_scope
 from mcp_context.cli.terminal import counted, note, one_line, say, say_json
 from mcp_context.errors import InputError
-from mcp_context.history.store import open_store
+from mcp_context.history.store import default_location, open_store
 from mcp_context.history.transfer import export_lines
 from mcp_context.hosts.repository import namespace_of
 
@@ -76,6 +76,8 @@ def import_files(
         note_bad_lines(file, bad_lines)
     if withheld := sum(each.withheld for each in importer.imported):
         note(f"Blanked private calls and results, such as those for .env, in {counted(withheld, 'message')}.")
+    if not store:
+        note_other_stores(default_location())
     if importer.homeless:
         note(
             f"{counted(importer.homeless, 'log')} came from a folder that is not on this machine, so went to the "

@@ -114,3 +114,14 @@ def test_grep_starts_without_the_heavy_libraries_and_ends_quietly_when_its_reade
     loaded = {line.rpartition("|")[2].strip() for line in errors.splitlines()}
     assert "re2" in loaded and loaded.isdisjoint({"mcp", "pydantic", "tiktoken", "rich"})
     assert "Traceback" not in errors and "BrokenPipe" not in errors
+
+
+def test_commands_point_to_the_store_that_a_host_here_was_given(run, home, save, repository, monkeypatch):
+    talk, other = save("talk.json", one_round("out")), str(home / "other.db")
+    monkeypatch.chdir(repository("shop"))
+    assert run("install", "opencode", "--store", other).status == 0
+    for command in (["list"], ["grep", "out"], ["import", talk], ["install", "cursor"]):
+        assert f"{other}: pass that as --store" in run(*command).err
+        assert "as --store" not in run(*command, "--store", other).err
+    monkeypatch.chdir(repository("blog"))
+    assert other not in run("list").err

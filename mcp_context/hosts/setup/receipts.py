@@ -58,9 +58,14 @@ def overlapping(receipt: Receipt) -> list[Receipt]:
     return [each for each in others if not each.project or Path(each.project).exists()]
 
 
+def covering(path: Path) -> list[Receipt]:
+    """The installs of any host that apply to the repository at `path`."""
+    return [each for each in _all() if not each.project or namespace_of(each.project) == namespace_of(path)]
+
+
 def rules_for(path: Path) -> rules.Rules:
     """Everything that is private for the repository at `path`, in any host or by the environment."""
-    here = [each.variables for each in _all() if not each.project or namespace_of(each.project) == namespace_of(path)]
+    here = [each.variables for each in covering(path)]
     lists = (rules.PRIVATE_TOOLS, rules.PRIVATE_PATHS)
     return rules.Rules.load({name: ",".join(each.get(name, "") for each in (os.environ, *here)) for name in lists})
 
