@@ -22,7 +22,10 @@ def serve(
         bool | None, Option("--search-all", help="Let searches and the list of conversations cover the namespace.")
     ] = None,
     tools: Annotated[str | None, Option(metavar="all|host|model", help="Which tools to offer. Default: all.")] = None,
-    keep_rounds: Annotated[int | None, Option(help="Rounds that stay whole. 0 turns folding off. Default: 7.")] = None,
+    keep_rounds: Annotated[
+        int | None,
+        Option(help="Rounds that fold_history leaves whole; fit_context scales by it. 0: no folds. Default: 7."),
+    ] = None,
     summary_attempts: Annotated[int | None, Option(help="Summaries to ask for before giving up. Default: 3.")] = None,
     hint: Annotated[
         str | None, Option(help="What placeholders say in place of read_history. {ref} stands for the ref.")
