@@ -134,6 +134,7 @@ class _FittedModel(WrapperModel):
 
         def summarize(fitted: Messages, max_tokens: int) -> Any:
             changed: Any = {**merged, "tool_choice": "auto"} if forces_a_call(merged.get("tool_choice")) else {**merged}
+            changed.pop("stop_sequences", None)
             if leaves_room_to_think(max_tokens, merged.get("anthropic_thinking")) and not merged.get("thinking"):
                 changed["max_tokens"] = max_tokens
             as_text = replace(parameters, allow_text_output=True)

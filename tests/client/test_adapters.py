@@ -183,6 +183,7 @@ def test_pydantic_ai_summarises_under_a_structured_output_and_keeps_the_system_p
     agent = pydantic_ai.Agent(
         f"openai-chat:{GPT}",
         system_prompt="Be brief.",
+        model_settings={"stop_sequences": ["END"]},
         output_type=Verdict,
         tools=[log_reader(1)],
         capabilities=[capability],
@@ -191,6 +192,7 @@ def test_pydantic_ai_summarises_under_a_structured_output_and_keeps_the_system_p
     assert asyncio.run(agent.run(TASK)).output == Verdict(passed=True)
 
     assert provider.summarized == sum(request["tool_choice"] == "auto" for request in provider.requests) > 0
+    assert provider.summarized == sum("stop" not in request for request in provider.requests)
     system, task, summary = (message["content"] for message in provider.requests[-1]["messages"][:3])
     assert (system, task, SUMMARY in summary) == ("Be brief.", TASK, True)
 
