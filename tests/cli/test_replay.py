@@ -4,8 +4,9 @@ from html.parser import HTMLParser
 
 import pytest
 
+from mcp_context import Engine
 from mcp_context.replay.blocks import Block
-from mcp_context.replay.meter import Meter, Needs, Prices, score
+from mcp_context.replay.meter import Meter, Needs, Prices, bill, score
 from mcp_context.replay.simulate import Recording
 from tests.cli.example import session
 from tests.cli.logs import ClaudeLog, claude_session, codex_session, one_round, write_lines
@@ -91,6 +92,19 @@ def test_answers_that_a_compaction_kept_are_not_replayed_twice(run, home):
     log.user("more")
     log.say("a2", "new")
     assert run("replay", write_lines(home / "log.jsonl", log.records), "--json").json["requests"] == 2
+
+
+def test_replay_bills_what_a_host_that_resends_whole_arrays_would_send(run, home):
+    first = session(30)
+    rewound = [*first[:21], {"role": "user", "content": "Start over."}, *first[21:]]
+    ran = run("replay", write_lines(home / "requests.jsonl", [{"messages": first}, {"messages": rewound}]), "--json")
+    recording, options = (
+        Recording("openai", [(first, 0), (rewound, 21)]),
+        {"context_window": 10**6, "conversation": "c"},
+    )
+    with Engine(":memory:") as engine:
+        meter = recording.replay(lambda messages: engine.fit_context(messages, **options).messages)
+    assert ran.json["folds_at"] and ran.json["ours"]["bill_tokens"] == round(bill(meter.readings))
 
 
 def test_a_file_without_an_answer_says_so(run, save):
