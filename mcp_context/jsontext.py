@@ -16,6 +16,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _UNSAFE_IN_A_LINE = re.compile("[\ud800-\udfff\x85\u2028\u2029]")
 _ESCAPE = re.compile(r'\\[\\"nrt]')
 _UNESCAPED = {"\\\\": "\\", '\\"': '"', "\\n": "\n", "\\r": "\r", "\\t": "\t"}
+_ARRAYS = (list, tuple)
 _SCALARS = (str, int, float, type(None))
 _INTEGER_BITS = 14_000  # Python converts at most 4,300 digits
 
@@ -69,18 +70,22 @@ def copied(value: Any, depth: int = limits.NESTING) -> Any:
     Raises:
         InputError: The value is not JSON, or is nested too deeply.
     """
+    if isinstance(value, dict) and depth:
+        copy = dict(value)
+        for key, item in value.items():
+            if not isinstance(key, str):
+                raise InputError("it has a key that is not a string. Pass plain JSON")
+            if type(item) is not str:
+                copy[key] = copied(item, depth - 1)
+        return copy
+    if isinstance(value, _ARRAYS) and depth:
+        return [copied(item, depth - 1) for item in value]
     if isinstance(value, int) and value.bit_length() > _INTEGER_BITS:
         raise InputError("it holds a number too long to write as JSON. Pass it as a string")
     if isinstance(value, _SCALARS):
         return value
     if not depth:
         raise InputError(f"it is nested deeper than the limit of {limits.NESTING} levels. Flatten it")
-    if isinstance(value, dict):
-        if not all(isinstance(key, str) for key in value):
-            raise InputError("it has a key that is not a string. Pass plain JSON")
-        return {key: item if type(item) is str else copied(item, depth - 1) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [copied(item, depth - 1) for item in value]
     raise InputError(
         f"it holds a {type(value).__name__}, which is not JSON. Pass plain dicts, such as `model_dump(mode='json')`"
     )

@@ -49,7 +49,7 @@ def first_of(possible: frozenset[str]) -> Format:
 def narrowed(possible: frozenset[str], message: Any, index: int) -> frozenset[str]:
     """Which of the `possible` formats this message can be in."""
     if not isinstance(message, dict):
-        raise InputError(f"Message {index} is a {type(message).__name__}, not a JSON object. {_REMEDY}.")
+        raise InputError(f"Message {index} is not a JSON object, but of type {type(message).__name__}. {_REMEDY}.")
     for own in _signs(message):
         if not own:
             keys = ", ".join(map(str, message))[:100] or "none"

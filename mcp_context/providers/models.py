@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 _CLAUDE = re.compile(r"(opus|sonnet|haiku|fable|mythos)[-_ ](\d{1,2})(?!\d)(?:[-._](\d{1,2})(?!\d))?")
+_GPT = re.compile(r"gpt-(\d)(?!\d)(?:\.(\d{1,2}))?")
 _BINDS_FROM = {"opus": (5, 5), "sonnet": (5, 5), "haiku": (5, 5), "fable": (5, 1), "mythos": (5, 1)}
 _NEVER_BINDS = re.compile(r"claude-[123]|gpt|^o\d|gemini|gemma|deepseek|qwen|glm|kimi|minimax|grok|llama|stral")
 
@@ -23,6 +24,13 @@ def binds_thinking(model: str | None) -> bool | None:
     if found := _CLAUDE.search(name):
         return (int(found[2]), int(found[3] or 0)) >= _BINDS_FROM[found[1]]
     return False if _NEVER_BINDS.search(name) else None
+
+
+@lru_cache(maxsize=256)
+def drops_stale_reasoning(model: str | None) -> bool:
+    """Whether the provider silently ignores the reasoning items that follow an edit."""
+    found = _GPT.search((model or "").lower())
+    return found is not None and (int(found[1]), int(found[2] or 0)) >= (6, 2)
 
 
 def is_claude(model: str | None) -> bool:

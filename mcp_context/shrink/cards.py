@@ -17,7 +17,8 @@ Plan = list[tuple[Result, StandIn]]
 
 def likely_gain(result: Result) -> int:
     """The tokens that a card would save, without the work of writing it."""
-    return result.shown_tokens - result.shown_tokens // 16 - _FRAME_TOKENS
+    size = result.shown_tokens
+    return size - size // 16 - _FRAME_TOKENS
 
 
 def name_budget(result: Result) -> int:
@@ -47,6 +48,7 @@ def gain_of(plan: Plan) -> int:
 def carry_out(view: View, plan: Plan) -> None:
     for result, stand_in in plan:
         view.replace(result, stand_in)
+        result.names = None  # only a rewind would need them again
     if plan:
         view.refresh()
 

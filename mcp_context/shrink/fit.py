@@ -125,7 +125,7 @@ def _relieve(view: View, budget: Budget, room: Room) -> dict[str, Any]:
         if pending.is_current(view) and view.known == len(view.path) and "recovered" not in view.decisions.memory:
             return _ask(view, budget, pending)
 
-    results = [] if view.frozen else prune.prunable(view)
+    results = [] if view.frozen else prune.prunable(view, view.unfolded_results)
     old = sum(view.age_of(result) >= _RECENT_ROUNDS for result in results)
     pruning = prune.plan(view, results, room.threshold * _TARGET, at_least=old)
     if view.known < len(view.path) or view.tokens > room.limit:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from mcp_context.shrink import cards, notes, timing
-from mcp_context.shrink.timing import Candidate
 from mcp_context.shrink.view import SMALLEST_FOLD, View
 
 FROZEN = (
@@ -37,9 +36,9 @@ def _fold_a_batch(view: View, keep_rounds: int, options: Mapping[str, Any]) -> b
         for result in view.unfolded_results
         if result.entry.round <= last_old and result.entry not in in_rounds and not view.is_kept(result)
     ]
-    candidates = [Candidate(r.entry, cards.likely_gain(r), last_old - r.entry.round + 1) for r in results]
-    candidates += (Candidate(r[0], notes.likely_gain(r), last_old - r[-1].round + 1) for r in rounds)
-    candidates.sort(key=lambda candidate: candidate.entry.position)
+    candidates = [(r.entry, cards.likely_gain(r), last_old - r.entry.round + 1) for r in results]
+    candidates += ((r[0], notes.likely_gain(r), last_old - r[-1].round + 1) for r in rounds)
+    candidates.sort(key=lambda candidate: candidate[0].position)
     quiet = bool(view.decisions.stand_ins or view.decisions.spans)
     if not candidates:
         if not quiet:
@@ -49,11 +48,11 @@ def _fold_a_batch(view: View, keep_rounds: int, options: Mapping[str, Any]) -> b
     if first is None:
         if not quiet:
             view.say(
-                f"Not folded yet: taking out about {sum(candidate.gain for candidate in candidates)} tokens would cost "
+                f"Not folded yet: taking out about {sum(gain for _, gain, _ in candidates)} tokens would cost "
                 'more in cache writes than it has saved so far. Pass timing="now" to fold anyway.'
             )
         return False
-    start = candidates[first].entry.position
+    start = candidates[first][0].position
     noted = notes.cover_rounds(view, [round for round in rounds if round[0].position >= start], keep_rounds)
     plan = cards.write_cards(view, (result for result in results if result.entry.position >= start), keep_rounds)
     cards.carry_out(view, plan)

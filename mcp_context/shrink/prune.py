@@ -19,11 +19,9 @@ def prune(view: View, options: Mapping[str, Any]) -> dict[str, Any]:
         view.say(FROZEN)
     else:
         spared_from = _start_of_recent(view, options["keep_recent"])
-        results = [
-            result
-            for result in prunable(view)
-            if result.entry.position < spared_from and (len(result.text) >= options["min_chars"] or result.media_tokens)
-        ]
+        least = options["min_chars"]
+        large = [result for result in view.unfolded_results if len(result.text) >= least or result.media_tokens]
+        results = [result for result in prunable(view, large) if result.entry.position < spared_from]
         cards.carry_out(view, plan(view, results, target))
         if view.tokens > target:
             view.say(
@@ -33,9 +31,9 @@ def prune(view: View, options: Mapping[str, Any]) -> dict[str, Any]:
     return {"target_met": view.tokens <= target}
 
 
-def prunable(view: View) -> list[Result]:
+def prunable(view: View, among: list[Result]) -> list[Result]:
     """Oldest first, and largest first within a message. Never the newest round."""
-    results = (result for result in view.unfolded_results if view.age_of(result) and not view.is_kept(result))
+    results = (result for result in among if view.age_of(result) and not view.is_kept(result))
     return sorted(results, key=lambda result: (result.entry.position, -result.shown_tokens))
 
 

@@ -23,11 +23,8 @@ class Prices(NamedTuple):
     cold: bool
 
 
-class Candidate(NamedTuple):
-    entry: Entry
-    gain: int
-    rounds_due: float
-    """For how many rounds it has been fit to fold."""
+Candidate = tuple[Entry, int, float]
+"""Where a fold would start, the tokens that it would save, and for how many rounds it has been due."""
 
 
 def prices_for(view: View, cache: Mapping[str, Any] | None) -> Prices:
@@ -51,19 +48,19 @@ def first_that_pays(view: View, candidates: Sequence[Candidate], prices: Prices,
     request = view.request
     # A host that says the cache is warm at first sight has sent all of this before.
     warm = len(request.messages) if view.idle_seconds is None else request.before(view.warm)
+    tokens, blocks, markup = request.tokens, request.blocks, prices.write - prices.read
+    reach = blocks[warm] - LOOK_BACK_BLOCKS
     best, best_profit = None, 0.0
-    paid = per_round = removed = 0.0
+    paid = per_round = 0.0
+    staying = tokens[warm]
     for index in reversed(range(len(candidates))):
         entry, gain, rounds_due = candidates[index]
-        line = min(entry.line, warm)
-        removed += gain if line < warm else 0
-        paid += prices.read * gain * rounds_due
-        per_round += prices.read * gain
-        if request.blocks[warm] - request.blocks[line] > LOOK_BACK_BLOCKS:
-            rent, still_cached, to_beat = paid, 0, 0.0
-        else:
-            rent, still_cached, to_beat = paid + foresight * per_round, request.tokens[line], best_profit
-        profit = rent - (prices.write - prices.read) * (request.tokens[warm] - still_cached - removed)
-        if profit >= to_beat:
+        line = entry.line if entry.line < warm else warm
+        staying -= gain if line < warm else 0
+        rent = prices.read * gain
+        paid, per_round = paid + rent * rounds_due, per_round + rent
+        if blocks[line] < reach:
+            best = index if paid >= markup * staying else best
+        elif (profit := paid + foresight * per_round - markup * (staying - tokens[line])) >= best_profit:
             best, best_profit = index, profit
     return best
