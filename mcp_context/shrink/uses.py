@@ -2,6 +2,7 @@
 
 import re
 
+from mcp_context import jsontext
 from mcp_context.formats.base import Call
 from mcp_context.shrink.calls import purpose_of
 from mcp_context.shrink.entries import Entry, Result
@@ -76,8 +77,10 @@ class Use:
             own = self._own_lines()
             if own and len(own & _telling_lines(answer.text)) >= _REPEATED_SHARE * len(own):
                 self._supersede()
-        elif self._busy_rounds and not self._quoted and not self._own_lines().isdisjoint(_telling_lines(call.text)):
-            self._quoted, self._rounds = True, self._code_rounds(_ONCE_LEFT)
+        elif self._busy_rounds and not self._quoted:
+            written = _telling_lines("\n".join(jsontext.strings_in(call.arguments)))
+            if not written.isdisjoint(self._own_lines()):
+                self._quoted, self._rounds = True, self._code_rounds(_ONCE_LEFT)
 
     def _supersede(self) -> None:
         self._rounds, self._busy_rounds, self._file, self._repeat, self._lines = SPENT, None, None, None, None
