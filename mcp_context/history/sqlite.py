@@ -99,7 +99,7 @@ class Sqlite(Database):
 
     def _connect(self) -> Connection:
         self._check_in_place()
-        connection = sqlite3.connect(self.name, LOCK_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(self.name, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False)
         try:
             for pragma in _PRAGMAS:
                 connection.execute(f"PRAGMA {pragma}")

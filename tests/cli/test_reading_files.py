@@ -63,7 +63,7 @@ def test_a_compressed_file_is_read_and_a_damaged_one_is_named(tmp_path, suffix, 
     [
         (b"", "it is empty"),
         (b"\xef\xbb\xbf \r\n", "it is empty"),
-        (b'[\n{"role": "user"},\n]', "line 3: not valid JSON"),
+        (b'[\n{"role": "user"},\n{role}]', "line 3: not valid JSON"),
         (b'[{"role": "user", "content": "hi"}', "cut off"),
         (b"```json\n[]\n```", "line 1: not valid JSON.*```json"),
         (b'{"history": []}', "an object with the keys 'history'. Expected an array"),
