@@ -97,9 +97,8 @@ class Remote:
                     self.close()
             raise self._failure(error) from error
         if result.is_error:
-            text = _text(result)
             named = _ERRORS.get((result.meta or {}).get("mcp-context/error", ""), ContextError)
-            raise (StaleCursor if text.startswith("stale cursor") else named)(text)
+            raise named(_text(result))
         return result
 
     def _failure(self, error: BaseException) -> ConnectionFailed:

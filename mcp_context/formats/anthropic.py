@@ -1,11 +1,10 @@
 """Anthropic Messages. Server tools and their results are the model's own content, and pass through."""
 
 from mcp_context.formats import base
-from mcp_context.formats.base import Call, Content, Format, Message, Reading, Slot
-from mcp_context.formats.parts import Part, parts_of
+from mcp_context.formats.base import Call, Message, Reading, Slot
 
 
-class Anthropic(Format):
+class Anthropic(base.ResultInContent):
     name = "anthropic"
 
     def read(self, message: Message) -> Reading:
@@ -25,9 +24,3 @@ class Anthropic(Format):
             else:
                 base.read_block(reading, block)
         return reading
-
-    def parts(self, content: Content) -> list[Part]:
-        return parts_of(content.get("content"))
-
-    def stand_in(self, content: Content, text: str, keep_media: bool) -> Content:
-        return {"content": base.same_shape(content.get("content"), text, keep_media)}

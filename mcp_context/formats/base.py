@@ -98,6 +98,16 @@ class Format(ABC):
         return {"role": "assistant", "content": text}
 
 
+class ResultInContent(Format):
+    """A format whose results are a string or blocks under the key `content`."""
+
+    def parts(self, content: Content) -> list[Part]:
+        return parts_of(content.get("content"))
+
+    def stand_in(self, content: Content, text: str, keep_media: bool) -> Content:
+        return {"content": same_shape(content.get("content"), text, keep_media)}
+
+
 def put(holder: Any, path: Path, old: Content, new: Content) -> Any:
     """A copy of `holder` in which the envelope at `path` has `new` in place of `old`."""
     if not path:

@@ -1,11 +1,10 @@
 """OpenAI Chat Completions, and the servers that imitate it."""
 
 from mcp_context.formats import base
-from mcp_context.formats.base import Call, Content, Format, Message, Reading, Slot
-from mcp_context.formats.parts import Part, parts_of
+from mcp_context.formats.base import Call, Message, Reading, Slot
 
 
-class OpenAI(Format):
+class OpenAI(base.ResultInContent):
     name = "openai"
 
     def read(self, message: Message) -> Reading:
@@ -26,12 +25,6 @@ class OpenAI(Format):
             arguments = base.decoded(spec["arguments"]) if "arguments" in spec else spec.get("input")
             reading.calls.append(Call.of(call.get("id"), spec.get("name"), arguments))
         return reading
-
-    def parts(self, content: Content) -> list[Part]:
-        return parts_of(content.get("content"))
-
-    def stand_in(self, content: Content, text: str, keep_media: bool) -> Content:
-        return {"content": base.same_shape(content.get("content"), text, keep_media)}
 
     def note(self, text: str, replaced: list[Message]) -> Message:
         # DeepSeek wants reasoning on every assistant message, and made-up reasoning harms its answers.

@@ -8,7 +8,7 @@ import shlex
 from pathlib import Path
 
 from mcp_context.errors import StoreError
-from mcp_context.history.store import MIRROR_FILE, Store, key, remove_mirror
+from mcp_context.history.store import MIRROR_FILE, Store, key
 from mcp_context.history.transfer import export_lines
 
 _HEAD = re.compile(rb'\{"conversation":"(?:[^"\\]|\\.)*","seq":(\d+),')
@@ -50,9 +50,6 @@ class Mirror:
                     file.writelines(line.encode() for line in export_lines(self._store, conversation, count))
             except OSError as error:
                 raise StoreError(f"The mirror {path} cannot be written: {error.strerror}.") from error
-
-    def remove(self, conversation: str) -> None:
-        remove_mirror(self.path(conversation).parent)
 
 
 def _sound_part(descriptor: int, first_line: bytes) -> tuple[int, int]:

@@ -188,7 +188,7 @@ class Store:
                 )
                 self._remove(connection, conversation)
                 for (path,) in self._rows("SELECT path FROM mirrors WHERE conversation = ?", conversation.id):
-                    remove_mirror(os.path.dirname(os.fsdecode(path)))  # noqa: PTH120
+                    _remove_mirror(os.path.dirname(os.fsdecode(path)))  # noqa: PTH120
                 connection.execute("DELETE FROM mirrors WHERE conversation = ?", (conversation.id,))
         self.database.reclaim()
 
@@ -255,7 +255,7 @@ def default_location() -> str:
     return str(user_data_path("mcp-context", appauthor=False) / "history.db")
 
 
-def remove_mirror(folder: "str | os.PathLike[str]") -> None:
+def _remove_mirror(folder: "str | os.PathLike[str]") -> None:
     """A conversation's own folder in a mirror. Whatever else someone has put there stays."""
     try:
         os.unlink(os.path.join(folder, MIRROR_FILE))  # noqa: PTH108, PTH118

@@ -62,7 +62,7 @@ def _chosen_tools(settings: Settings) -> list[Tool]:
     if settings.hooks:
         from mcp_context.server.hooks import hook_tools
 
-        tools += hook_tools(settings)
+        tools += hook_tools()
     return tools
 
 
@@ -79,7 +79,7 @@ class _Handlers:
         if tool is None:
             known = ", ".join(self.tools)
             raise MCPError(types.INVALID_PARAMS, f"Unknown tool {params.name[:80]!r}. The tools are: {known}.")
-        call = Call(self.engine, params.arguments or {}, context.meta or {}, context.protocol_version)
+        call = Call(self.engine, params.arguments or {}, context.protocol_version)
         try:
             _check_names(call.arguments, tool.declaration.input_schema)
             return splice.set_aside(context.request, await tool.run(call))

@@ -16,7 +16,6 @@ from mcp_context.hosts.arrival import Archive
 from mcp_context.hosts.rules import Rules
 from mcp_context.schemas import object_schema
 from mcp_context.server.tool import Call, Result, Tool, text_result
-from mcp_context.settings import Settings
 
 Event = dict[str, Any]
 
@@ -33,7 +32,7 @@ _ON_HISTORY: dict[str, Callable[[Engine, Rules, Event], Event]] = {
 _NAMES = [*_ON_ARRIVAL, *_ON_HISTORY]
 
 
-def hook_tools(_: Settings) -> list[Tool]:
+def hook_tools() -> list[Tool]:
     rules = Rules.load(environ)
     # Set up both for the user and for a project, Codex reports each call twice.
     recent: deque[tuple[Any, ...]] = deque(maxlen=16)

@@ -1,6 +1,6 @@
 """What a tool is: its declaration, and the function that answers a call."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from mcp import types
@@ -16,7 +16,6 @@ class Call(NamedTuple):
     """Its methods block: call them through `asyncio.to_thread`."""
     arguments: dict[str, Any]
     """The required ones are there, and no unknown ones. Their values are unchecked."""
-    meta: Mapping[str, Any]
     protocol_version: str
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from mcp_context import formats, jsontext
 from mcp_context.errors import InputError
@@ -14,6 +14,8 @@ from mcp_context.history.records import new_ref
 from mcp_context.shrink import tokens
 from mcp_context.shrink.entries import Entry, Given, PlacedCall, Result, Span, StandIn, mark_of
 from mcp_context.shrink.view import View
+
+Spare = TypeVar("Spare", Entry, Result)
 
 
 class Incoming(NamedTuple):
@@ -53,8 +55,7 @@ def skeleton(message: Message, slots: list[Slot]) -> Message:
     return message
 
 
-def result_of(ref: str, key: str, format: Format, content: Content, size: int | None, foreign: str | None) -> Result:
-    parts = format.parts(content)
+def result_of(ref: str, key: str, content: Content, parts: list[Part], size: int | None, foreign: str | None) -> Result:
     media = tokens.count_parts([part for part in parts if part.kind == "media"])
     if size is None:
         size = media + tokens.count_parts([part for part in parts if part.kind != "media"])
@@ -119,8 +120,9 @@ class Catalogue:
         spares = reversed(self._spare_entries.get(key, {}))
         entry = next((spare for spare in spares if thinking in ("", spare.thinking)), None)
         if entry is None:
-            entry = Entry(new_ref(), len(self.entries), key, given, results, tokens.count_own(reading), thinking)
-            entry.thinking_tokens = sum(map(tokens.count, reading.reasoning)) if signed else 0
+            size, reasoning_size = tokens.count_own(reading)
+            entry = Entry(new_ref(), len(self.entries), key, given, results, size, thinking)
+            entry.thinking_tokens = reasoning_size if signed else 0
             entry.ill_formed = not jsontext.is_well_formed(message)
             if reading.role == "model" and not reading.calls:
                 entry.foreign = self._foreign_ref(text_of(reading.said).rpartition("\n")[2])
@@ -164,15 +166,12 @@ class Catalogue:
         key = _digest(format.name, *asked, *map(_identity, parts))
         if spares := self._spare_results.get(key):
             return next(reversed(spares)), None
-        result = result_of(new_ref(), key, format, slot.content, None, self._foreign_ref(text))
+        result = result_of(new_ref(), key, slot.content, parts, None, self._foreign_ref(text))
         self.results[result.ref] = result
         return result, None
 
     def _place(self, entry: Entry, given: Given, possible: frozenset[str], paired: list[PlacedCall | None]) -> None:
-        if spares := self._spare_entries.get(entry.key):
-            spares.pop(entry, None)
-            if not spares:
-                del self._spare_entries[entry.key]
+        _take_off_shelf(self._spare_entries, entry)
         for result in entry.results:
             self._unshelve_result(result)
         self._view.path.push(entry, given, possible, paired)
@@ -185,10 +184,14 @@ class Catalogue:
 
     def _unshelve_result(self, result: Result) -> None:
         result.placed = True
-        if spares := self._spare_results.get(result.key):
-            spares.pop(result, None)
-            if not spares:
-                del self._spare_results[result.key]
+        _take_off_shelf(self._spare_results, result)
+
+
+def _take_off_shelf(shelf: dict[str, dict[Spare, None]], spare: Spare) -> None:
+    if spares := shelf.get(spare.key):
+        spares.pop(spare, None)
+        if not spares:
+            del shelf[spare.key]
 
 
 def _unmarked(given: Given) -> Given:

@@ -46,8 +46,9 @@ def replay(view: View, catalogue: Catalogue, records: Iterable[Record]) -> Itera
     for record in records:
         meta = record.meta
         if record.kind == "result" and record.ref:
-            format, foreign = FORMATS[meta["format"]], meta.get("foreign")
-            result = result_of(record.ref, meta["key"], format, record.body, meta["tokens"], foreign)
+            result = result_of(
+                record.ref, meta["key"], record.body, record.parts(), meta["tokens"], meta.get("foreign")
+            )
             catalogue.results[result.ref] = result
         elif record.kind == "message":
             catalogue.add_entry(_entry(catalogue, record))

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from mcp_context.shrink import tokens
 from mcp_context.shrink.entries import Result, StandIn
-from mcp_context.shrink.names import names_of, pick_names, visible_names
-from mcp_context.shrink.sight import Visible
+from mcp_context.shrink.names import pick_names
+from mcp_context.shrink.sight import Visible, names_of
 from mcp_context.shrink.view import View
 
 OPENING = "[Folded "
@@ -30,7 +30,7 @@ def write_cards(view: View, results: Iterable[Result], window: int) -> Plan:
     leaving = dict.fromkeys(results)
     if not leaving:
         return []
-    visible = visible_names(view, leaving)
+    visible = view.sight.without(leaving)
     plan = []
     # A name that several results share goes to the newest.
     for result in reversed(leaving):

@@ -25,7 +25,6 @@ _WORTH_A_SUMMARY = 0.2
 _LEAST_FOR_NEWEST_ROUND = 0.25
 
 _LONGEST_SUMMARY, _SHORTEST_SUMMARY = 8192, 256
-_RECENT_ROUNDS = 7
 
 
 class Room(NamedTuple):
@@ -126,7 +125,7 @@ def _relieve(view: View, budget: Budget, room: Room) -> dict[str, Any]:
             return _ask(view, budget, pending)
 
     results = [] if view.frozen else prune.prunable(view, view.unfolded_results)
-    old = sum(view.age_of(result) >= _RECENT_ROUNDS for result in results)
+    old = sum(view.age_of(result) >= prune.RECENT_ROUNDS for result in results)
     pruning = prune.plan(view, results, room.threshold * _TARGET, at_least=old)
     if view.known < len(view.path) or view.tokens > room.limit:
         share = room.threshold * _LEAST_FOR_NEWEST_ROUND

@@ -1,18 +1,9 @@
 """Choosing the names for an index card."""
 
-from collections.abc import Collection
 from functools import lru_cache
 
 from mcp_context.shrink import tokens
-from mcp_context.shrink.entries import Entry, Result
-from mcp_context.shrink.sight import Visible, names_of
-from mcp_context.shrink.view import View
-
-__all__ = ["names_of", "pick_names", "visible_names"]
-
-
-def visible_names(view: View, leaving: Collection[Result | Entry]) -> Visible:
-    return view.sight.without(leaving)
+from mcp_context.shrink.sight import Visible
 
 
 def pick_names(names: dict[str, int], visible: Visible, budget: int) -> list[str]:

@@ -8,8 +8,8 @@ from mcp_context.formats.parts import text_of
 from mcp_context.providers.models import is_gemini
 from mcp_context.shrink import cards, render, tokens
 from mcp_context.shrink.entries import Entry, Span
-from mcp_context.shrink.names import names_of, pick_names, visible_names
-from mcp_context.shrink.sight import Visible
+from mcp_context.shrink.names import pick_names
+from mcp_context.shrink.sight import Visible, names_of
 from mcp_context.shrink.view import View
 
 Round = list[Entry]
@@ -49,7 +49,7 @@ def likely_gain(round: Round) -> int:
 def cover_rounds(view: View, rounds: list[Round], window: int) -> bool:
     if not rounds:
         return False
-    visible = visible_names(view, {entry for round in rounds for entry in round})
+    visible = view.sight.without({entry for round in rounds for entry in round})
     spans = [_note(view, round, visible, window) for round in reversed(rounds)]
     smaller = [span for span in spans if span.tokens <= sum(map(render.tokens_of, span.entries))]
     for span in reversed(smaller):
@@ -102,4 +102,5 @@ def _note(view: View, round: Round, visible: Visible, window: int) -> Span:
     said = [text for entry in round if (text := text_of(entry.given.reading.said)).strip()]
     text = "\n".join([*said, f"{cards.OPENING}{counts}: {'; '.join(items)}]"])
     message = jsontext.with_well_formed_strings(view.format.note(text, [entry.given.message for entry in round]))
-    return Span(round, message, text, tokens.count_own(view.format.read(message)), window)
+    size, _ = tokens.count_own(view.format.read(message))
+    return Span(round, message, text, size, window)

@@ -8,7 +8,7 @@ from mcp_context.shrink.entries import Result
 from mcp_context.shrink.fold import FROZEN
 from mcp_context.shrink.view import View
 
-_WINDOW = 7
+RECENT_ROUNDS = 7
 
 
 def prune(view: View, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -46,7 +46,7 @@ def plan(view: View, results: Iterable[Result], target: float, at_least: int = 0
         while count < len(results) and (count < at_least or excess > 0):
             excess -= results[count].shown_tokens
             count += 1
-        planned = cards.write_cards(view, results[:count], _WINDOW)
+        planned = cards.write_cards(view, results[:count], RECENT_ROUNDS)
         excess = view.tokens - cards.gain_of(planned) - target
     return planned
 

@@ -53,11 +53,12 @@ def count_parts(parts: list[Part]) -> int:
     return sum(map(_count_part, parts))
 
 
-def count_own(reading: Reading) -> int:
-    """A message without the content of its results."""
+def count_own(reading: Reading) -> tuple[int, int]:
+    """A message without the content of its results, and how much of that is reasoning."""
     calls = sum(_CALL + count(f"{call.tool} {call.id[:40]}\n{call.text}") for call in reading.calls)
     envelopes = BLOCK * max(len(reading.slots), 1)
-    return envelopes + calls + count_parts(reading.said) + sum(map(count, reading.reasoning))
+    reasoning = sum(map(count, reading.reasoning))
+    return envelopes + calls + count_parts(reading.said) + reasoning, reasoning
 
 
 def _count_part(part: Part) -> int:

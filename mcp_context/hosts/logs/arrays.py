@@ -1,11 +1,11 @@
 """Message arrays as programs save them: bare, inside a request body, or one message a line."""
 
-from itertools import takewhile
 from typing import Any
 
 from mcp_context.errors import InputError
 from mcp_context.hosts.logs.rows import Rows
 from mcp_context.hosts.logs.transcript import Messages, Stretch, Transcript, text_in
+from mcp_context.shrink.lines import common_prefix
 
 BODY_KEYS = ("messages", "input", "contents")
 _EXPECTED = (
@@ -31,8 +31,7 @@ def read(rows: Rows) -> list[Transcript]:
         elif odd := [index for index, item in enumerate(array) if not _is_message(item)]:
             rows.reject(line, f"item {odd[0]} of the array is {_describe(array[odd[0]])}, not a message")
         else:
-            pairs = zip(transcript.stretches[-1].messages, array, strict=False)
-            shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+            shared = common_prefix(transcript.stretches[-1].messages, array)
             if shared == len(transcript.stretches[-1].messages):
                 shared = transcript.stretches.pop().carried
             transcript.stretches.append(Stretch(array, carried=shared))
