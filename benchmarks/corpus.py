@@ -8,8 +8,8 @@ from functools import cached_property
 
 from benchmarks.stress.talk import one_round
 from mcp_context import InputError, formats
-from mcp_context.hosts.logs import open_rows, transcripts
 from mcp_context.replay.simulate import Recording
+from mcp_context.transcripts import open_rows, transcripts
 
 
 class Transcript:

@@ -21,10 +21,10 @@ from pathlib import Path
 
 from benchmarks.corpus import arrays_in
 from mcp_context import Engine, jsontext
-from mcp_context.history.pattern import Pattern
-from mcp_context.history.search import search
-from mcp_context.history.store import Store
-from mcp_context.history.transfer import export_lines
+from mcp_context.search.pattern import Pattern
+from mcp_context.search.search import search
+from mcp_context.store.export import export_lines
+from mcp_context.store.store import Store
 
 NAMESPACE = "default"
 PLANTED = [

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
-from mcp_context.arguments import (
+from mcp_context.api.options import (
     ArrayOptions,
     CompactOptions,
     FitOptions,
@@ -16,22 +16,24 @@ from mcp_context.arguments import (
     TruncateOptions,
     checked,
 )
+from mcp_context.config.policy import Policy
+from mcp_context.conversation.directory import Served
+from mcp_context.conversation.draft import View
+from mcp_context.conversation.pointers import Pointer
+from mcp_context.conversation.pool import SessionPool
+from mcp_context.conversation.session import Session
 from mcp_context.errors import InputError
 from mcp_context.formats.base import Message
 from mcp_context.formats.parts import Part
-from mcp_context.history import grep, originals, read
-from mcp_context.history.archive import archive_output
-from mcp_context.history.mirror import Mirror
-from mcp_context.history.store import Conversation, Store, open_store
 from mcp_context.jsontext import well_formed
+from mcp_context.policy import compact, fit, fold, prune
+from mcp_context.policy.truncate import truncate
 from mcp_context.replies import FitReply, PruneReply, Reply, Truncation
-from mcp_context.sessions.pool import SessionPool
-from mcp_context.sessions.served import Served
-from mcp_context.sessions.session import Session
-from mcp_context.shrink import compact, fit, fold, prune
-from mcp_context.shrink.pointers import Pointer
-from mcp_context.shrink.truncate import truncate
-from mcp_context.shrink.view import View
+from mcp_context.search import grep, read
+from mcp_context.store import originals
+from mcp_context.store.archive import archive_output
+from mcp_context.store.mirror import Mirror
+from mcp_context.store.store import Conversation, Store, open_store
 from mcp_context.tool_names import is_retrieval
 
 AnyReply = TypeVar("AnyReply", bound=Reply)
@@ -76,6 +78,7 @@ class Engine:
         self.store = store if isinstance(store, Store) else open_store(store)
         self.namespace = namespace
         self.keep_rounds = keep_rounds
+        self.policy = Policy()
         self._search_all = search_all
         self._summary_attempts = summary_attempts
         self._hint = hint

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from mcp_context import limits
+from mcp_context.api import limits
 from mcp_context.errors import InputError
 
 compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from mcp_context.arguments import GrepOptions, ReadOptions
-from mcp_context.schemas import Schema, input_schema
+from mcp_context.api.options import GrepOptions, ReadOptions
+from mcp_context.api.schemas import Schema, input_schema
 
 INSTRUCTIONS = (
     "If a tool result shows a placeholder or a gap with `ref=`, the full text is stored: "

@@ -7,8 +7,8 @@ from contextlib import closing, suppress
 
 from benchmarks.stress import talk
 from benchmarks.stress.servers import GONE, Server
-from mcp_context.history.records import REF
-from mcp_context.history.store import open_store
+from mcp_context.store.records import REF
+from mcp_context.store.store import open_store
 
 _ROUNDS = 30
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchmarks.stress import talk
 from benchmarks.stress.servers import GONE, Server, ToolError
-from mcp_context.history.records import REF
 from mcp_context.replies import apply_edits
+from mcp_context.store.records import REF
 
 _CALLS = [
     ("fit_context", {"context_window": 200_000}),

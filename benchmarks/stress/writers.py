@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from benchmarks.stress import talk
 from benchmarks.stress.servers import processes
 from mcp_context import Engine
-from mcp_context.history.records import REF
+from mcp_context.store.records import REF
 
 _together = None
 

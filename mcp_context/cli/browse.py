@@ -10,8 +10,8 @@ from mcp_context.cli.options import AllOption, JsonOption, NamespaceOption, Stor
 from mcp_context.cli.scope import open_scope
 from mcp_context.cli.terminal import counted, note, one_line, say, say_json
 from mcp_context.errors import InputError
-from mcp_context.history import originals
-from mcp_context.history.records import Record, describe
+from mcp_context.store import originals
+from mcp_context.store.records import Record, describe
 
 app = typer.Typer()
 

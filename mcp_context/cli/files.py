@@ -10,7 +10,7 @@ from typing import IO
 
 from mcp_context.cli.terminal import counted, note, one_line
 from mcp_context.errors import InputError
-from mcp_context.hosts.logs import STANDARD_INPUT, BadLine
+from mcp_context.transcripts import STANDARD_INPUT, BadLine
 
 SHOWN = 5
 """Of a list of complaints."""

@@ -11,7 +11,7 @@ from mcp_context.cli import terminal
 from mcp_context.cli.files import expect_input, note_bad_lines
 from mcp_context.cli.options import FormatOption, MirrorOption, StoreOption
 from mcp_context.errors import InputError
-from mcp_context.hosts.logs import STANDARD_INPUT, arrays, open_rows, transcripts
+from mcp_context.transcripts import STANDARD_INPUT, arrays, open_rows, transcripts
 
 if TYPE_CHECKING:
     from mcp_context.engine import Engine
@@ -146,6 +146,6 @@ class _Array:
 
 
 def _engine(store: str | None, namespace: str | None, mirror: Path | None) -> "Engine":
-    from mcp_context.settings import Settings
+    from mcp_context.config.settings import Settings
 
     return Settings.load(store=store, namespace=namespace, mirror=mirror).engine()

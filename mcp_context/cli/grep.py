@@ -10,9 +10,9 @@ from itertools import islice, repeat
 from mcp_context.cli.scope import Held, Scope, note_other_stores, open_scope
 from mcp_context.cli.terminal import counted, note, one_line, say, say_json
 from mcp_context.errors import InputError
-from mcp_context.history.pattern import Pattern
-from mcp_context.history.search import Hit, search
-from mcp_context.history.store import default_location
+from mcp_context.search.pattern import Pattern
+from mcp_context.search.search import Hit, search
+from mcp_context.store.store import default_location
 
 SUMMARY = "Search everything stored, newest first. Exits with 1 when nothing matches."
 

@@ -9,22 +9,31 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from mcp_context.arguments import FormatName
+from mcp_context.api.options import FormatName
 from mcp_context.cli.files import expect_input
 from mcp_context.cli.scope import DEFAULT
+from mcp_context.config.policy import Policy
+from mcp_context.config.repository import namespace_of
+from mcp_context.conversation.pointers import Pointer
+from mcp_context.conversation.pool import SessionPool
 from mcp_context.engine import Engine
 from mcp_context.errors import InputError
-from mcp_context.history import originals
-from mcp_context.history.store import Store
-from mcp_context.history.transfer import import_lines, is_export_line
 from mcp_context.hosts.claude_code import saved_output
-from mcp_context.hosts.logs import STANDARD_INPUT, BadLine, Rows, Transcript, claude_code, codex, open_rows, transcripts
 from mcp_context.hosts.privacy import masked
-from mcp_context.hosts.repository import namespace_of
-from mcp_context.hosts.rules import Rules
 from mcp_context.hosts.setup.receipts import rules_for
-from mcp_context.sessions.pool import SessionPool
-from mcp_context.shrink.pointers import Pointer
+from mcp_context.store import originals
+from mcp_context.store.export import import_lines, is_export_line
+from mcp_context.store.store import Store
+from mcp_context.transcripts import (
+    STANDARD_INPUT,
+    BadLine,
+    Rows,
+    Transcript,
+    claude_code,
+    codex,
+    open_rows,
+    transcripts,
+)
 
 
 class Imported(NamedTuple):
@@ -142,7 +151,7 @@ def _check_resumable(store: Store, namespace: str, name: str) -> None:
         raise InputError(f"The export of conversation {name[:80]!r} is damaged. Export it again.") from None
 
 
-def _withhold(transcript: Transcript, rules: Rules) -> int:
+def _withhold(transcript: Transcript, rules: Policy) -> int:
     """Blank what the host's hooks would not have stored either, and say how many messages had some."""
     count, aliases = 0, codex.hook_names if transcript.source == "Codex" else None
     for stretch in transcript.stretches:
@@ -151,7 +160,7 @@ def _withhold(transcript: Transcript, rules: Rules) -> int:
     return count
 
 
-def _add_outputs(engine: Engine, name: str, files: list[Path], rules: Rules) -> int:
+def _add_outputs(engine: Engine, name: str, files: list[Path], rules: Policy) -> int:
     """Says how many were private. The log has only their start, so `_withhold` may not have seen that."""
     records = engine.store.records(engine.store.existing(engine.namespace, name)) if files else ()
     known = {record.body for record in records if record.kind == "output"}

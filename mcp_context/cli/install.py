@@ -13,14 +13,14 @@ from typer import Argument, Option
 from mcp_context.cli.options import JsonOption, StoreOption
 from mcp_context.cli.scope import note_other_stores
 from mcp_context.cli.terminal import date, note, say, say_json, without_secrets
+from mcp_context.config import policy as rules
+from mcp_context.config.repository import checkout_of, namespace_of
 from mcp_context.errors import InputError
-from mcp_context.history.store import default_location
-from mcp_context.hosts import rules
-from mcp_context.hosts.repository import checkout_of, namespace_of
 from mcp_context.hosts.setup import changes, receipts
 from mcp_context.hosts.setup.changes import Change
 from mcp_context.hosts.setup.receipts import STORE, Receipt
 from mcp_context.hosts.setup.recipes import PASTES, RECIPES, pasted
+from mcp_context.store.store import default_location
 
 app = typer.Typer()
 
@@ -203,7 +203,7 @@ def _show(planned: list[Change], sign: str, nothing: str) -> None:
 
 
 def _explain(receipt: Receipt) -> None:
-    chosen = rules.Rules.load(receipt.variables)
+    chosen = rules.Policy.load(receipt.variables)
     space = f"the namespace {namespace_of(receipt.project)}" if receipt.project else "one namespace for each repository"
     say(f"\n{RECIPES[receipt.host].gives}")
     say(f"Stored, unencrypted and until you delete it, in {without_secrets(receipt.store)}, in {space}.")

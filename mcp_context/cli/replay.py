@@ -9,7 +9,7 @@ from typer import Argument, Option
 from mcp_context.cli import terminal
 from mcp_context.cli.files import expect_input, note_bad_lines, private_file
 from mcp_context.cli.options import FormatOption, JsonOption
-from mcp_context.hosts.logs import open_rows, transcripts
+from mcp_context.transcripts import open_rows, transcripts
 
 app = typer.Typer()
 
@@ -34,10 +34,10 @@ def replay(
     as_json: JsonOption = False,
 ) -> None:
     """Say what mcp-context would have saved on a conversation. Nothing is stored, and no model is called."""
-    from mcp_context.cli.savings.measure import Setup, measure
-    from mcp_context.cli.savings.page import page
-    from mcp_context.cli.savings.report import HEAD
     from mcp_context.replay.meter import Prices
+    from mcp_context.savings.measure import Setup, measure
+    from mcp_context.savings.page import page
+    from mcp_context.savings.report import HEAD
 
     expect_input(file)
     with open_rows(file) as rows:

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_context.cli import terminal
+from mcp_context.config.repository import namespace_of
 from mcp_context.errors import InputError, NotFound
-from mcp_context.history.records import REF, Record, describe
-from mcp_context.history.store import Conversation, default_location, open_store
-from mcp_context.hosts.repository import namespace_of
+from mcp_context.store.records import REF, Record, describe
+from mcp_context.store.store import Conversation, default_location, open_store
 
 DEFAULT = "default"
 _OPENING_RECORDS, _OPENING_CHARS = 6, 40

@@ -56,8 +56,8 @@ def serve(
     """
     # Imports make many objects that live for good. Collecting among them slows the start, and each large call after it.
     gc.disable()
+    from mcp_context.config.settings import Settings
     from mcp_context.server.run import run
-    from mcp_context.settings import Settings
 
     gc.freeze()
     gc.enable()

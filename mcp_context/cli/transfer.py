@@ -15,10 +15,10 @@ from mcp_context.cli.files import SHOWN, note_bad_lines, private_file
 from mcp_context.cli.options import AllOption, FormatOption, JsonOption, MirrorOption, NamespaceOption, StoreOption
 from mcp_context.cli.scope import Held, Scope, note_other_stores, open_scope
 from mcp_context.cli.terminal import counted, note, one_line, say, say_json
+from mcp_context.config.repository import namespace_of
 from mcp_context.errors import InputError
-from mcp_context.history.store import default_location, open_store
-from mcp_context.history.transfer import export_lines
-from mcp_context.hosts.repository import namespace_of
+from mcp_context.store.export import export_lines
+from mcp_context.store.store import default_location, open_store
 
 app = typer.Typer()
 

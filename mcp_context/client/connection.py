@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from mcp_context.client.tools import Image, Retrieved
+from mcp_context.config.settings import Settings
 from mcp_context.engine import Engine
 from mcp_context.errors import InputError
-from mcp_context.settings import Settings
 
 Server = str | Sequence[str] | Engine | None
 

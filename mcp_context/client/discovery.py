@@ -6,7 +6,7 @@ from typing import Any
 
 from mcp_context.client.plain import plain
 from mcp_context.client.steps import Step, Steps
-from mcp_context.providers.windows import window_in
+from mcp_context.formats.windows import window_in
 
 logger = logging.getLogger(__name__)
 

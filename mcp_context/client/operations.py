@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack
 
-from mcp_context.arguments import (
+from mcp_context.api.options import (
     ArrayOptions,
     Cache,
     CompactOptions,
@@ -24,9 +24,9 @@ from mcp_context.client.request import Messages, Request, provider_error, raw_re
 from mcp_context.client.steps import Step, Steps
 from mcp_context.client.tools import Retrieved, declarations, read_arguments, read_call, result
 from mcp_context.errors import ContextError, InputError, StaleCursor
+from mcp_context.formats.answers import read_answer
+from mcp_context.formats.overflow import is_cut_off
 from mcp_context.jsontext import with_well_formed_strings
-from mcp_context.providers.answers import read_answer
-from mcp_context.providers.overflow import is_cut_off
 from mcp_context.replies import FitReply, PruneReply, Reply, Truncation, apply_edits
 from mcp_context.tool_names import RETRIEVAL
 

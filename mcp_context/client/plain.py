@@ -4,7 +4,7 @@ from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from mcp_context import limits
+from mcp_context.api import limits
 from mcp_context.errors import InputError
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from mcp_context.arguments import ProviderError
+from mcp_context.api.options import ProviderError
 from mcp_context.client.plain import plain, plain_messages
 from mcp_context.errors import InputError
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple, assert_never, get_args
 
-from mcp_context.arguments import FormatName
+from mcp_context.api.options import FormatName
 from mcp_context.errors import InputError
 from mcp_context.prompts import model_tools
 

@@ -8,6 +8,7 @@ from mcp_context.formats.ai_sdk import AiSdk
 from mcp_context.formats.anthropic import Anthropic
 from mcp_context.formats.base import Format, Message
 from mcp_context.formats.gemini import Gemini
+from mcp_context.formats.models import is_gemini
 from mcp_context.formats.openai import OpenAI
 from mcp_context.formats.responses import Responses
 
@@ -44,6 +45,11 @@ def detect(messages: Sequence[Any], named: str | None = None) -> Format:
 def first_of(possible: frozenset[str]) -> Format:
     """Where several formats are possible, they all read the array alike."""
     return next(each for name, each in FORMATS.items() if name in possible)
+
+
+def why_no_notes(format: Format, model: str | None) -> str | None:
+    """Why a note cannot replace a round. Gemini's rules hold in whatever format it is reached."""
+    return (FORMATS["gemini"] if is_gemini(model) else format).no_notes
 
 
 def narrowed(possible: frozenset[str], message: Any, index: int) -> frozenset[str]:

@@ -6,6 +6,7 @@ from mcp_context.formats.base import Call, Message, Reading, Slot
 
 class Anthropic(base.ResultInContent):
     name = "anthropic"
+    allows_prompt_after_system = False
 
     def read(self, message: Message) -> Reading:
         reading = Reading(base.role_of(message))

@@ -79,6 +79,8 @@ class Format(ABC):
     name: str
     no_notes: str | None = None
     """Why this format cannot put a note in place of a round."""
+    allows_prompt_after_system = True
+    """Whether a user's message may follow a system message in the middle of the array."""
 
     @abstractmethod
     def read(self, message: Message) -> Reading:
@@ -90,6 +92,14 @@ class Format(ABC):
     @abstractmethod
     def stand_in(self, content: Content, text: str, keep_media: bool) -> Content:
         """Content of the same type that says `text`."""
+
+    def needs_its_reasoning(self, message: Message) -> bool:
+        """Whether the provider refuses this message without the reasoning that came with it, in an earlier message."""
+        return False
+
+    def drops_reasoning_after_edit(self, model: str | None) -> bool:
+        """Whether the provider silently ignores the reasoning that follows an edit."""
+        return False
 
     def user(self, text: str) -> Message:
         return {"role": "user", "content": text}

@@ -3,7 +3,7 @@
 from typing import Any
 
 from mcp_context import jsontext
-from mcp_context.formats import base
+from mcp_context.formats import base, models
 from mcp_context.formats.base import Call, Content, Format, Message, Reading, Slot
 from mcp_context.formats.parts import Part, json_part, media_part, parts_of, text_of
 
@@ -39,6 +39,12 @@ class Responses(Format):
             plain = {key: value for key, value in message.items() if key not in ("encrypted_content", "result")}
             reading.said.append(Part("opaque", jsontext.readable(plain), message))
         return reading
+
+    def needs_its_reasoning(self, message: Message) -> bool:
+        return "id" in message  # by which the server knows what it was emitted with
+
+    def drops_reasoning_after_edit(self, model: str | None) -> bool:
+        return models.drops_stale_reasoning(model)
 
     def parts(self, content: Content) -> list[Part]:
         output = content.get("output")

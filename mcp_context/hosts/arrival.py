@@ -4,13 +4,14 @@ import os
 import time
 from typing import Any, NamedTuple
 
-from mcp_context import jsontext, limits
-from mcp_context.history.archive import archive_output
-from mcp_context.history.store import Store
-from mcp_context.hosts.rules import Rules
-from mcp_context.shrink.calls import reads_file
-from mcp_context.shrink.pointers import Pointer
-from mcp_context.shrink.truncate import truncate
+from mcp_context import jsontext
+from mcp_context.api import limits
+from mcp_context.config.policy import Policy
+from mcp_context.conversation.pointers import Pointer
+from mcp_context.policy.calls import reads_file
+from mcp_context.policy.truncate import truncate
+from mcp_context.store.archive import archive_output
+from mcp_context.store.store import Store
 from mcp_context.tool_names import is_retrieval
 
 
@@ -19,7 +20,7 @@ class Archive(NamedTuple):
 
     store: Store
     namespace: str
-    rules: Rules
+    rules: Policy
 
     def receive(self, conversation: str, tool: str, arguments: Any, text: str, room: int | None = None) -> str | None:
         """What the model should get in place of `text`, if anything.

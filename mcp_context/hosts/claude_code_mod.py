@@ -5,12 +5,12 @@ The mod sees the history twice: as `api` messages, which have everything, and as
 
 from typing import Any
 
+from mcp_context.config.policy import Policy
 from mcp_context.engine import Engine
 from mcp_context.formats.base import Message
+from mcp_context.formats.models import binds_thinking
 from mcp_context.hosts.claude_code import Event, conversation_of
 from mcp_context.hosts.folding import fold
-from mcp_context.hosts.rules import Rules
-from mcp_context.providers.models import binds_thinking
 
 Row = dict[str, Any]
 
@@ -19,7 +19,7 @@ _REMINDER = "<system-reminder>"
 _ENOUGH = 0.5
 
 
-def compact(engine: Engine, rules: Rules, event: Event) -> Event:
+def compact(engine: Engine, rules: Policy, event: Event) -> Event:
     """The rows to keep, each an index or a row to build; nothing if Claude Code should write its summary."""
     model = None if event.get("agent_id") else event["model"]  # a mod is told the main conversation's only
     messages, asides = _without_asides(event["api"], event["rows"])

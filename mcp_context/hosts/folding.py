@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from mcp_context import jsontext
-from mcp_context.arguments import FormatName
+from mcp_context.api.options import FormatName
+from mcp_context.config.policy import Policy
 from mcp_context.engine import Engine
 from mcp_context.formats import FORMATS
 from mcp_context.formats.base import Format, Message, Slot
 from mcp_context.hosts.privacy import masked, text_in
-from mcp_context.hosts.rules import Rules
 from mcp_context.replies import Reply
 
 
@@ -23,7 +23,7 @@ class Folded(NamedTuple):
 
 def fold(
     engine: Engine,
-    rules: Rules,
+    rules: Policy,
     messages: Sequence[Message],
     *,
     format: FormatName,

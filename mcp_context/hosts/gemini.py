@@ -11,10 +11,10 @@ import os
 import sys
 from typing import Any
 
-from mcp_context.history.store import open_store
+from mcp_context.config.policy import Policy
+from mcp_context.config.repository import namespace_of
 from mcp_context.hosts.arrival import Archive, text_of_blocks
-from mcp_context.hosts.repository import namespace_of
-from mcp_context.hosts.rules import Rules
+from mcp_context.store.store import open_store
 
 Event = dict[str, Any]
 
@@ -29,7 +29,7 @@ def main() -> None:
         event = json.loads(sys.stdin.buffer.read())
         store = open_store(os.environ.get("MCP_CONTEXT_STORE"))
         try:
-            answer = after_tool(Archive(store, namespace_of(event["cwd"]), Rules.load(os.environ)), event)
+            answer = after_tool(Archive(store, namespace_of(event["cwd"]), Policy.load(os.environ)), event)
         finally:
             store.close()
     except Exception as error:

@@ -3,12 +3,12 @@
 from typing import Any
 
 from mcp_context import jsontext
+from mcp_context.config.policy import Policy
 from mcp_context.engine import Engine
 from mcp_context.formats.base import Message
 from mcp_context.formats.thinking import signed_blocks
 from mcp_context.hosts.arrival import Archive, spilled, text_of_blocks
 from mcp_context.hosts.folding import fold
-from mcp_context.hosts.rules import Rules
 
 Event = dict[str, Any]
 Part = dict[str, Any]
@@ -38,7 +38,7 @@ def after_tool(archive: Archive, event: Event) -> Event:
     return {"output": cut + opening + remarks if path and opening else cut}
 
 
-def before_request(engine: Engine, rules: Rules, event: Event) -> Event:
+def before_request(engine: Engine, rules: Policy, event: Event) -> Event:
     """By the id of a part: the keys to set on its state, or null to leave the part out."""
     history = event["messages"]
     latest = next((each["info"] for each in reversed(history) if each["info"]["role"] == "user"), None)

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from mcp_context.config.policy import Policy
 from mcp_context.formats import base, detect
 from mcp_context.formats.base import Call, Format, Message
 from mcp_context.formats.parts import text_of
-from mcp_context.hosts.rules import Rules
 
 WITHHELD = "[private]"
 _ARGUMENTS = ("input", "args", "arguments", "action")
@@ -14,7 +14,7 @@ _ARGUMENTS = ("input", "args", "arguments", "action")
 
 def masked(
     messages: Sequence[Message],
-    rules: Rules,
+    rules: Policy,
     format: str | None = None,
     aliases: Callable[[Message, Call], Iterable[str]] | None = None,
 ) -> list[Message]:

@@ -8,10 +8,10 @@ from itertools import compress
 from operator import is_not
 from typing import Any, Literal
 
+from mcp_context.conversation.tokens import count, count_parts
 from mcp_context.errors import InputError
 from mcp_context.formats.base import Call, Format, Message, Reading
 from mcp_context.formats.parts import Part, text_of
-from mcp_context.shrink.tokens import count, count_parts
 
 _WORD = re.compile(r"\w{6,}", re.ASCII)
 _UNGUESSABLE = re.compile(r"[^_]_+[^_]|[a-z][A-Z]|[A-Za-z][0-9]|[0-9][A-Za-z]")

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
-from mcp_context import limits
+from mcp_context.api import limits
+from mcp_context.config.settings import Settings
 from mcp_context.errors import InputError
-from mcp_context.settings import Settings
 
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 

@@ -11,14 +11,14 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 
 from mcp_context import prompts
+from mcp_context.api.schemas import Schema
+from mcp_context.config.settings import Settings
 from mcp_context.engine import Engine
 from mcp_context.errors import ContextError, InputError, StoreError
-from mcp_context.schemas import Schema
 from mcp_context.server import resources, splice
 from mcp_context.server.host_tools import host_tools
 from mcp_context.server.model_tools import model_tools
 from mcp_context.server.tool import Call, Result, Tool, text_result
-from mcp_context.settings import Settings
 
 logger = logging.getLogger(__name__)
 Context = ServerRequestContext[Any]

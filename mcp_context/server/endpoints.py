@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import Message, Send
 
-from mcp_context import limits
+from mcp_context.api import limits
 from mcp_context.server import splice, wire
 from mcp_context.server.connection import Connection
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from mcp import types
 
+from mcp_context.api.schemas import object_schema
+from mcp_context.config.policy import Policy
 from mcp_context.engine import Engine
 from mcp_context.errors import InputError
 from mcp_context.hosts import claude_code, claude_code_mod, codex, opencode
 from mcp_context.hosts.arrival import Archive
-from mcp_context.hosts.rules import Rules
-from mcp_context.schemas import object_schema
 from mcp_context.server.tool import Call, Result, Tool, text_result
 
 Event = dict[str, Any]
@@ -25,7 +25,7 @@ _ON_ARRIVAL: dict[str, Callable[[Archive, Event], Event]] = {
     "codex/session-start": codex.session_start,
     "opencode/after-tool": opencode.after_tool,
 }
-_ON_HISTORY: dict[str, Callable[[Engine, Rules, Event], Event]] = {
+_ON_HISTORY: dict[str, Callable[[Engine, Policy, Event], Event]] = {
     "claude-code/compact": claude_code_mod.compact,
     "opencode/before-request": opencode.before_request,
 }
@@ -33,7 +33,7 @@ _NAMES = [*_ON_ARRIVAL, *_ON_HISTORY]
 
 
 def hook_tools() -> list[Tool]:
-    rules = Rules.load(environ)
+    rules = Policy.load(environ)
     # Set up both for the user and for a project, Codex reports each call twice.
     recent: deque[tuple[Any, ...]] = deque(maxlen=16)
 
@@ -61,7 +61,7 @@ def hook_tools() -> list[Tool]:
     return [Tool(declaration, run)]
 
 
-def _answer(engine: Engine, rules: Rules, name: str, event: Event) -> Event:
+def _answer(engine: Engine, rules: Policy, name: str, event: Event) -> Event:
     if name in _ON_HISTORY:
         return _ON_HISTORY[name](engine, rules, event)
     return _ON_ARRIVAL[name](Archive(engine.store, engine.namespace, rules), event)

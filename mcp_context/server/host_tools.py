@@ -9,9 +9,10 @@ from typing import Any
 from mcp import types
 from pydantic_core import to_json
 
-from mcp_context import arguments, replies
+from mcp_context import replies
+from mcp_context.api import options as arguments
+from mcp_context.api.schemas import Schema, input_schema, object_schema
 from mcp_context.errors import InputError
-from mcp_context.schemas import Schema, input_schema, object_schema
 from mcp_context.server.tool import Call, Result, Tool, text_result
 
 FIRST_STRUCTURED_REVISION = "2025-06-18"

@@ -7,12 +7,12 @@ from collections.abc import Coroutine, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
+from mcp_context.config.settings import Settings
 from mcp_context.errors import InputError
-from mcp_context.history.store import Store, open_store
 from mcp_context.server.app import build_server
 from mcp_context.server.logs import log_to_stderr
 from mcp_context.server.stdio import serve_stdio
-from mcp_context.settings import Settings
+from mcp_context.store.store import Store, open_store
 
 logger = logging.getLogger(__name__)
 

@@ -15,12 +15,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
+from mcp_context.config.settings import Settings
 from mcp_context.errors import InputError, StoreError
-from mcp_context.history.store import Store
 from mcp_context.server import access
 from mcp_context.server.connection import GRACE_SECONDS
 from mcp_context.server.endpoints import Sse, Streamable
-from mcp_context.settings import Settings
+from mcp_context.store.store import Store
 
 _HEALTH_SECONDS = 3
 _KEEP_ALIVE_SECONDS = 120

@@ -10,7 +10,7 @@ FIELDS = "total currency status quantity discount region".split()  # noqa: SIM90
 
 def source_of(noun):
     chance = random.Random(noun)
-    lines = [f'"""Rules for each {noun}."""', "", "from decimal import Decimal", "", "from shop import db, errors"]
+    lines = [f'"""Policy for each {noun}."""', "", "from decimal import Decimal", "", "from shop import db, errors"]
     for verb in VERBS:
         lines += ["", "", f"def {verb}_{noun}({noun}, session):", f'    """{verb.title()} the {noun} and save it."""']
         for field in chance.sample(FIELDS, chance.randint(2, 6)):

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from mcp_context.hosts.repository import namespace_of
+from mcp_context.config.repository import namespace_of
 from tests.cli.logs import claude_session, one_round, write_lines
 
 HOSTILE = "needle \x1b]0;title\x07 \x1b[2J \x9b31m \u202eright \rback [bold]x[/bold] [/nothing]"

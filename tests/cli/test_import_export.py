@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from mcp_context import Engine
-from mcp_context.history.store import default_location
-from mcp_context.hosts.repository import namespace_of
+from mcp_context.config.repository import namespace_of
+from mcp_context.store.store import default_location
 from tests.cli.example import session
 from tests.cli.logs import ClaudeLog, claude_session, codex_item, codex_session, one_round, write_lines
 

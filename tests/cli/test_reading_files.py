@@ -5,7 +5,7 @@ import pytest
 import zstandard
 
 from mcp_context.errors import InputError
-from mcp_context.hosts.logs import open_rows, transcripts
+from mcp_context.transcripts import open_rows, transcripts
 from tests.cli.logs import ClaudeLog, claude_session, codex_message, codex_record, codex_session, write_lines
 
 MESSAGES = [{"role": "user", "content": "Grüße \u2028 你好 🔧"}, {"role": "assistant", "content": "Hello"}]

@@ -11,8 +11,8 @@ import sys
 import traceback
 
 from mcp_context import Engine, NotFound, StaleCursor
-from mcp_context.history.store import open_store
 from mcp_context.replies import apply_edits
+from mcp_context.store.store import open_store
 from tests.core import provider
 from tests.core.dialects import BINDING_MODEL, DIALECTS, KINDS, OLDER_MODEL, Use, all_text, output, png
 from tests.core.provider import signatures, unmarked, unthinking

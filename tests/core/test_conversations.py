@@ -6,9 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mcp_context import Engine, InputError, NotFound, StaleCursor, StoreError
+from mcp_context.conversation import pool, tokens
 from mcp_context.replies import apply_edits
-from mcp_context.sessions import pool
-from mcp_context.shrink import tokens
 from tests.core.dialects import ANTHROPIC, OPENAI, output
 from tests.core.support import original_text
 

@@ -1,7 +1,7 @@
 import pytest
 
 from mcp_context import Engine
-from mcp_context.providers.models import binds_thinking
+from mcp_context.formats.models import binds_thinking
 from tests.core import provider
 from tests.core.dialects import ANTHROPIC, BINDING_MODEL, OLDER_MODEL, OPENAI, Use, output
 from tests.core.provider import signatures

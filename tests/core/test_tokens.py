@@ -6,7 +6,7 @@ import tiktoken
 from tiktoken import load
 from tiktoken_ext import openai_public
 
-from mcp_context.shrink import tokens
+from mcp_context.conversation import tokens
 from tests.core.dialects import ANTHROPIC, DIALECTS, Use, output, png
 from tests.core.support import size_of
 

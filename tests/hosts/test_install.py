@@ -7,7 +7,7 @@ import tomllib
 
 import pytest
 
-from mcp_context.hosts.repository import namespace_of
+from mcp_context.config.repository import namespace_of
 from mcp_context.hosts.setup import jsonc
 from mcp_context.hosts.setup.receipts import rules_for
 

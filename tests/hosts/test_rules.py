@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from mcp_context.config.policy import Policy
 from mcp_context.hosts.privacy import masked
-from mcp_context.hosts.rules import Rules
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ from mcp_context.hosts.rules import Rules
     ],
 )
 def test_a_private_path_is_known_however_a_call_spells_it(pattern, text, private):
-    assert Rules(private_paths=[pattern]).is_private("Bash", {"command": ["sh", "-c", text]}) is private
+    assert Policy(private_paths=[pattern]).is_private("Bash", {"command": ["sh", "-c", text]}) is private
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_a_private_path_is_known_however_a_call_spells_it(pattern, text, private
     ],
 )
 def test_a_result_is_private_when_it_quotes_a_private_file_and_not_when_it_names_one(text, private):
-    assert Rules().is_private("Grep", {"pattern": "KEY"}, text) is private
+    assert Policy().is_private("Grep", {"pattern": "KEY"}, text) is private
 
 
 ROUNDS = {
@@ -69,6 +69,6 @@ ROUNDS = {
 def test_masking_takes_out_a_private_round_and_leaves_the_next_with_the_same_id(format):
     messages = [*ROUNDS[format]("vault/key", "hunter2"), *ROUNDS[format]("notes", "public")]
     before = json.dumps(messages)
-    copy = masked(messages, Rules(private_paths=["vault"]))
+    copy = masked(messages, Policy(private_paths=["vault"]))
     assert "hunter2" not in json.dumps(copy) and "vault" not in json.dumps(copy)
     assert copy[2:] == messages[2:] and json.dumps(messages) == before

@@ -1,9 +1,9 @@
 import pytest
 from mcp import Client
 
+from mcp_context.config.settings import Settings
 from mcp_context.engine import Engine
 from mcp_context.server.app import build_server
-from mcp_context.settings import Settings
 from tests.server.support import TOKENS, web
 
 

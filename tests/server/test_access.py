@@ -4,9 +4,9 @@ import re
 import pytest
 from mcp import MCPError, types
 
+from mcp_context.config.settings import Settings
 from mcp_context.errors import InputError
 from mcp_context.server import access
-from mcp_context.settings import Settings
 from tests.server.support import TOKENS, call, conversation, error_of, raw_web, request, resource, web
 
 pytestmark = pytest.mark.anyio

@@ -13,10 +13,10 @@ from urllib.parse import urlsplit
 import pytest
 
 from mcp_context import cli
+from mcp_context.config.settings import Settings
 from mcp_context.errors import InputError, StoreError
 from mcp_context.server import logs, run
 from mcp_context.server.web import listen
-from mcp_context.settings import Settings
 from tests.server.support import TOKENS, conversation, process, raw_stdio, raw_web, request, web
 
 FOLD = request("fold_history", messages=conversation(), conversation="c", timing="now")

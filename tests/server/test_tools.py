@@ -6,10 +6,10 @@ import jsonschema
 import pytest
 from mcp import Client, MCPError
 
+from mcp_context.config.settings import Settings
+from mcp_context.conversation import tokens
 from mcp_context.replies import apply_edits
 from mcp_context.server.app import build_server
-from mcp_context.settings import Settings
-from mcp_context.shrink import tokens
 from tests.server.support import PNG, call, conversation, error_of, output
 
 pytestmark = pytest.mark.anyio

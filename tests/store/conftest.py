@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.stress.postgres import postgres, programs
 from mcp_context import Engine
-from mcp_context.history.store import open_store
+from mcp_context.store.store import open_store
 
 
 @pytest.fixture(scope="session")

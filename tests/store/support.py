@@ -1,5 +1,5 @@
-from mcp_context.history.records import Record, new_ref
-from mcp_context.history.transfer import export_lines
+from mcp_context.store.export import export_lines
+from mcp_context.store.records import Record, new_ref
 
 
 def fold(engine, messages, name="talk", **options):

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.stress import talk
 from mcp_context import Engine, NotFound
-from mcp_context.history.store import open_store
+from mcp_context.store.store import open_store
 from tests.store.support import count, files_in, fold, output, rows
 
 _VALUES = [

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from mcp_context import Engine, NotFound
-from mcp_context.history.database import FORMAT_VERSION
-from mcp_context.history.transfer import import_lines
+from mcp_context.store.database import FORMAT_VERSION
+from mcp_context.store.export import import_lines
 from tests.store.formats.make import NOW
 from tests.store.support import count
 

@@ -8,11 +8,11 @@ import pytest
 
 from benchmarks.stress import talk
 from mcp_context import Engine, InputError
-from mcp_context.history import search as searching
-from mcp_context.history import segments
-from mcp_context.history.pattern import Pattern
-from mcp_context.history.search import search
-from mcp_context.history.store import open_store
+from mcp_context.search import index as segments
+from mcp_context.search import search as searching
+from mcp_context.search.pattern import Pattern
+from mcp_context.search.search import search
+from mcp_context.store.store import open_store
 from tests.store.support import count, fold, output
 
 WORDS = "alpha Alpha BETA beta_2 gamma self ſelf kelvin Kelvin straße STRAẞE ΟΔΟΣ οδος 日本語 404 x1 AND 100%".split()  # noqa: SIM905

@@ -14,7 +14,7 @@ import pytest
 from benchmarks.stress import talk
 from benchmarks.stress.servers import processes
 from mcp_context import ContextError, Engine, StoreError
-from mcp_context.history.store import open_store
+from mcp_context.store.store import open_store
 from tests.store.support import exported, files_in, fold, rows
 
 MESSAGES = talk.conversation("talk", 12)

@@ -8,9 +8,9 @@ import pytest
 
 from benchmarks.stress import talk
 from mcp_context import Engine, InputError, NotFound, StoreError
-from mcp_context.history.database import Conflict
-from mcp_context.history.store import open_store
-from mcp_context.history.transfer import import_lines
+from mcp_context.store.database import Conflict
+from mcp_context.store.export import import_lines
+from mcp_context.store.store import open_store
 from tests.store.support import count, exported, fold, output, rows
 
 AWKWARD = ["a/../b", "'; DROP TABLE records; --", '"x" OR y* NEAR(', "nul\0nul", "%s ? %_", "half \ud83d", "🙂" * 512]

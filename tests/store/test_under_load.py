@@ -10,9 +10,9 @@ from mcp import Client
 
 from benchmarks.stress import kills, replicas, sizes, talk, writers
 from mcp_context import Engine
-from mcp_context.history import segments
+from mcp_context.config.settings import Settings
+from mcp_context.search import index as segments
 from mcp_context.server.app import build_server
-from mcp_context.settings import Settings
 from tests.store.support import exported, fold
 
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from mcp_context.config.repository import git_folder_of
 from mcp_context.errors import InputError
-from mcp_context.hosts.repository import git_folder_of
 from mcp_context.hosts.setup.edits import Edit, GitExclusion, is_blank
 from mcp_context.hosts.setup.receipts import Receipt
 from mcp_context.hosts.setup.recipes import RECIPES

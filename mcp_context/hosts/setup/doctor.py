@@ -9,13 +9,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from mcp_context.config.repository import git_folder_of
 from mcp_context.errors import InputError, StoreError
-from mcp_context.history.store import open_store
-from mcp_context.hosts.repository import git_folder_of
 from mcp_context.hosts.setup import changes, jsonc
 from mcp_context.hosts.setup.edits import NAME, JsonHook, parse_toml, value_at
 from mcp_context.hosts.setup.receipts import STORE, Receipt
 from mcp_context.hosts.setup.recipes import RECIPES, server
+from mcp_context.store.store import open_store
 
 _START_SECONDS = 30
 

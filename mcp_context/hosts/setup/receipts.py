@@ -9,9 +9,9 @@ from pathlib import Path
 
 from platformdirs import user_state_path
 
+from mcp_context.config import policy as rules
+from mcp_context.config.repository import namespace_of
 from mcp_context.errors import InputError
-from mcp_context.hosts import rules
-from mcp_context.hosts.repository import namespace_of
 
 STORE = "MCP_CONTEXT_STORE"
 
@@ -63,11 +63,11 @@ def covering(path: Path) -> list[Receipt]:
     return [each for each in _all() if not each.project or namespace_of(each.project) == namespace_of(path)]
 
 
-def rules_for(path: Path) -> rules.Rules:
+def rules_for(path: Path) -> rules.Policy:
     """Everything that is private for the repository at `path`, in any host or by the environment."""
     here = [each.variables for each in covering(path)]
     lists = (rules.PRIVATE_TOOLS, rules.PRIVATE_PATHS)
-    return rules.Rules.load({name: ",".join(each.get(name, "") for each in (os.environ, *here)) for name in lists})
+    return rules.Policy.load({name: ",".join(each.get(name, "") for each in (os.environ, *here)) for name in lists})
 
 
 def _all() -> list[Receipt]:

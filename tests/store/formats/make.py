@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks.stress import talk
 from mcp_context import Engine
-from mcp_context.history.database import FORMAT_VERSION
-from mcp_context.history.transfer import export_lines
+from mcp_context.store.database import FORMAT_VERSION
+from mcp_context.store.export import export_lines
 
 NOW = 1_800_000_000.0
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="

@@ -1,0 +1,148 @@
+"""Each operation's options, declared once for the Python API, the client and the MCP schemas."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, Literal, Required, TypeVar, cast
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from typing_extensions import TypedDict
+
+from mcp_context.api import limits
+from mcp_context.errors import InputError
+
+FormatName = Literal["openai", "responses", "anthropic", "gemini", "ai-sdk"]
+ConversationId = Annotated[str, Field(min_length=1, max_length=limits.NAME_CHARS)]
+Positive = Annotated[int, Field(ge=1)]
+Count = Annotated[int, Field(ge=0)]
+Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+MaxBytes = Annotated[int, Field(ge=256, description="Longest result, in UTF-8 bytes with its gap markers.")]
+
+_closed = with_config(ConfigDict(extra="forbid"))
+
+
+def _optional(description: str) -> Any:
+    return Field(default=None, description=description)
+
+
+@_closed
+class Cache(TypedDict, total=False):
+    """The provider's prompt cache. What is left out comes from the array's markers and `model`."""
+
+    read: Annotated[Price | None, _optional("Price of a cached token, as a multiple of the input price.")]
+    write: Annotated[Price | None, _optional("Price of caching a token, as a multiple of the input price.")]
+    ttl_seconds: Annotated[Price | None, _optional("How long an unused prefix stays cached.")]
+    warm: Annotated[bool | None, _optional("Whether the last request is still cached.")]
+
+
+@_closed
+class ProviderError(TypedDict, total=False):
+    """A request that the provider refused."""
+
+    status: Annotated[int | None, _optional("The HTTP status.")]
+    body: Annotated[Any, _optional("The error body, as text or JSON.")]
+
+
+@_closed
+class ArrayOptions(TypedDict, total=False):
+    conversation: Annotated[ConversationId | None, _optional("An id of your choice. Required over SSE and HTTP.")]
+    format: Annotated[FormatName | None, _optional("Detected from the array when left out.")]
+    model: Annotated[str | None, _optional("Gives the cache prices, the window and the rule for thinking blocks.")]
+    keep_tools: Annotated[list[str] | None, _optional("Tools whose results stay whole.")]
+    cursor: Annotated[
+        str | None, _optional("From the last reply. Send only the messages added since; `edits` come back.")
+    ]
+
+
+@_closed
+class FoldOptions(ArrayOptions, total=False):
+    keep_rounds: Annotated[
+        Count | None, _optional("Recent rounds that stay whole: 7, or the server's setting. 0 turns folding off.")
+    ]
+    timing: Annotated[
+        Literal["auto", "now"], Field(default="auto", description="`auto` waits until a fold lowers the bill.")
+    ]
+    style: Annotated[
+        Literal["results", "rounds"],
+        Field(default="results", description="`rounds` replaces each old round, calls included, with one note."),
+    ]
+    cache: Annotated[Cache | None, Field(default=None)]
+
+
+@_closed
+class PruneOptions(ArrayOptions, total=False):
+    target_tokens: Required[Annotated[Count, Field(description="Stop once the array is this small.")]]
+    keep_recent: Annotated[Count, Field(default=2, description="Latest tool messages to spare.")]
+    min_chars: Annotated[Count, Field(default=2000, description="Spare results shorter than this.")]
+
+
+@_closed
+class FitOptions(ArrayOptions, total=False):
+    context_window: Annotated[Positive | None, _optional("In tokens. Otherwise from `model_card`, then `model`.")]
+    model_card: Annotated[dict[str, Any] | None, _optional("The model's entry in the provider's list of models.")]
+    max_output_tokens: Annotated[Positive | None, _optional("Room to leave in the window for the answer.")]
+    max_bytes: Annotated[MaxBytes, Field(default=20_000)]
+    cache: Annotated[Cache | None, Field(default=None)]
+    compaction: Annotated[bool, Field(default=False, description="Ask for a summary when pruning is not enough.")]
+    summarize_at_tokens: Annotated[
+        Positive | None, _optional("The threshold, else max(window - 16384, window // 2). Turns compaction on.")
+    ]
+    usage: Annotated[dict[str, Any] | None, _optional("The last request's usage, in the provider's own shape.")]
+    finish_reason: Annotated[str | None, _optional("Why the last answer ended.")]
+    error: Annotated[ProviderError | None, Field(default=None)]
+
+
+@_closed
+class CompactOptions(ArrayOptions, total=False):
+    summary: Annotated[str | None, _optional("The model's summary, as text.")]
+    response: Annotated[dict[str, Any] | None, _optional("The provider's raw reply to `summary_request`.")]
+    error: Annotated[ProviderError | None, Field(default=None)]
+
+
+@_closed
+class TruncateOptions(TypedDict, total=False):
+    max_bytes: Annotated[MaxBytes, Field(default=20_000)]
+    conversation: Annotated[ConversationId | None, _optional("An id of your choice. Required over SSE and HTTP.")]
+    tool: Annotated[str | None, _optional("The tool that gave this output.")]
+
+
+@_closed
+class GrepOptions(TypedDict, total=False):
+    mode: Annotated[Literal["regex", "literal"], Field(default="regex")]
+    context: Annotated[int, Field(default=0, ge=0, le=50, description="Lines around each hit.")]
+    ref: Annotated[str | None, _optional("Search this result only.")]
+    tool: Annotated[str | None, _optional("Search this tool's results only.")]
+    conversation: Annotated[ConversationId | None, Field(default=None)]
+    page: Annotated[Positive, Field(default=1)]
+
+
+@_closed
+class ReadOptions(TypedDict, total=False):
+    line: Annotated[Positive | None, _optional("First line, from 1.")]
+    lines: Annotated[Positive | None, _optional("How many lines.")]
+    offset: Annotated[Count | None, _optional("Characters to skip.")]
+    conversation: Annotated[ConversationId | None, Field(default=None)]
+
+
+Options = TypeVar("Options", bound=Mapping[str, Any])
+
+
+@cache
+def adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def checked(kind: type[Options], options: Mapping[str, Any]) -> Options:
+    """The options with their defaults filled in.
+
+    Raises:
+        InputError: An option is unknown, missing or out of range.
+    """
+    try:
+        return cast(Options, adapter(kind).validate_python(options))
+    except ValidationError as invalid:
+        causes = []
+        for error in invalid.errors()[:5]:
+            name = ".".join(map(str, error["loc"]))[:80]
+            unknown = error["type"] == "extra_forbidden"
+            causes.append(f"unknown argument {name!r}" if unknown else f"`{name}`: {error['msg']}")
+        raise InputError(f"{'; '.join(causes)}. The options are: {', '.join(kind.__annotations__)}.") from None

@@ -1,0 +1,1 @@
+"""The settings, and the one policy on tools and paths."""

@@ -1,0 +1,121 @@
+"""The conversations that this process has served, which give meaning to a call that names none."""
+
+import os
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from mcp_context.conversation.pool import SessionPool
+from mcp_context.conversation.session import Ending, Session, ending
+from mcp_context.errors import InputError
+from mcp_context.formats.base import Message
+from mcp_context.store.store import Store
+
+_MOST_NAMES = 1000
+_MOST_UNNAMED = 64
+"""How many of the latest unnamed conversations an array may join."""
+
+
+class Served:
+    def __init__(self, store: Store, namespace: str, sessions: SessionPool, *, shared: bool) -> None:
+        self._store = store
+        self._namespace = namespace
+        self._sessions = sessions
+        self._shared = shared
+        self._lock = threading.RLock()
+        # Both from least to most recently used.
+        self._names: dict[str, None] = {}
+        self._unnamed: dict[str, set[Ending]] = {}
+        """Their endings rule most of them out without loading them."""
+        self._loose: str | None = None
+        """Holds unnamed truncations: those that come before the first array."""
+
+    def require(self, name: str | None) -> None:
+        if name is None and self._shared:
+            raise InputError(
+                "`conversation` is required over SSE and HTTP. Pass an id of your choice, always the same."
+            )
+
+    def names(self) -> list[str]:
+        with self._lock:
+            return [*self._names, *filter(None, [self._loose])]
+
+    def unnamed(self) -> list[str]:
+        """Last used first."""
+        with self._lock:
+            return list(reversed(self._unnamed))
+
+    def add(self, name: str, *, unnamed: bool) -> None:
+        """Note a conversation whose array is now stored."""
+        if self._shared:
+            return
+        endings = self._sessions.inspect(name, Session.endings) if unnamed or name in self._unnamed else None
+        with self._lock:
+            if not self._names and self._loose and self._loose != name:
+                self._store.move(self._namespace, self._loose, name, time.time())
+            if not self._names:
+                self._loose = None
+            _use(self._names, name, None, _MOST_NAMES)
+            if endings:
+                _use(self._unnamed, name, endings, _MOST_UNNAMED)
+
+    def forget(self, name: str) -> None:
+        with self._lock:
+            self._names.pop(name, None)
+            self._unnamed.pop(name, None)
+            self._loose = None if self._loose == name else self._loose
+
+    def for_array(self, name: str | None, messages: Sequence[Message]) -> str:
+        """The longest unnamed conversation that the array extends, or else a new one."""
+        self.require(name)
+        if name is not None:
+            return name
+        with self._lock:
+            unnamed, first = dict(reversed(self._unnamed.items())), None if self._names else self._loose
+        if not isinstance(messages, list | tuple):
+            unnamed = {}
+        found = {ending(messages, length) for length in {length for own in unnamed.values() for length, _ in own}}
+        lengths = {
+            each: self._sessions.inspect(each, lambda s: s.is_extended_by(list(messages)) and len(s.view.path) + 1)
+            for each, endings in unnamed.items()
+            if endings & found
+        }
+        extended = [each for each, length in lengths.items() if length]
+        return max(extended, key=lambda each: lengths[each] or 0) if extended else first or _new_name()
+
+    def for_output(self, name: str | None) -> str:
+        with self._lock:
+            if name is not None:
+                if not self._shared:
+                    _use(self._names, name, None, _MOST_NAMES)
+                return name
+            if len(self._names) == 1:
+                return next(iter(self._names))
+            if self._names:
+                # It could be any conversation's, so no search of one of them may find it.
+                return _new_name()
+            self._loose = self._loose or _new_name()
+            return self._loose
+
+    def for_search(self) -> str | None:
+        """None when nothing has been served."""
+        self.require(None)
+        names = self.names()
+        if len(names) > 1:
+            raise InputError(
+                "This server holds several conversations. Pass `conversation` (the id in the host's replies), or "
+                "`ref` to search one result; or start the server with --search-all."
+            )
+        return names[0] if names else None
+
+
+def _use(recent: dict[str, Any], name: str, value: Any, most: int) -> None:
+    recent.pop(name, None)
+    recent[name] = value
+    if len(recent) > most:
+        del recent[next(iter(recent))]
+
+
+def _new_name() -> str:
+    return f"c{os.urandom(10).hex()}"

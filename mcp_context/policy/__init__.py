@@ -1,0 +1,1 @@
+"""What to take out of a request, and when. No I/O."""

@@ -1,0 +1,66 @@
+"""When to fold: rent or buy.
+
+An old result costs `read` times its tokens on every request. Taking it out costs `write - read` times the tokens that
+must then be cached again. A batch is folded once the rent that it has paid reaches that price.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from mcp_context.conversation.draft import View
+from mcp_context.conversation.facts import Entry
+from mcp_context.formats import models
+
+LOOK_BACK_BLOCKS = 20
+"""Providers look back only this far for a cached prefix, so a deeper edit costs all of it."""
+_READ, _WRITE, _WRITE_FOR_AN_HOUR = 0.1, 1.25, 2.0
+_HOUR, _LONGEST_LIFETIME = 3600, 24 * 3600
+
+
+class Prices(NamedTuple):
+    read: float
+    write: float
+    cold: bool
+
+
+Candidate = tuple[Entry, int, float]
+"""Where a fold would start, the tokens that it would save, and for how many rounds it has been due."""
+
+
+def prices_for(view: View, cache: Mapping[str, Any] | None) -> Prices:
+    given = {name: value for name, value in (cache or {}).items() if value is not None}
+    facts = models.Facts() if "read" in given and "write" in given else models.facts(view.model)
+    unmarked = _HOUR if models.is_claude(view.model) else _LONGEST_LIFETIME
+    marked = max((seconds or unmarked for seconds in view.path.lifetimes.values()), default=None)
+    write = _WRITE_FOR_AN_HOUR if _HOUR in view.path.lifetimes.values() else facts.write or _WRITE
+    expired = view.idle_seconds is None or view.idle_seconds > given.get("ttl_seconds", marked or unmarked)
+    return Prices(given.get("read", facts.read or _READ), given.get("write", write), not given.get("warm", not expired))
+
+
+def first_that_pays(view: View, candidates: Sequence[Candidate], prices: Prices, foresight: int = 0) -> int | None:
+    """The index from which these candidates, which are in order, should be folded now.
+
+    An edit within the look-back is cheap only for a few rounds, too few to pay rent in. For such an edit, the rent of
+    `foresight` more rounds counts as paid.
+    """
+    if prices.cold:
+        return 0
+    request = view.request
+    # A host that says the cache is warm at first sight has sent all of this before.
+    warm = len(request.messages) if view.idle_seconds is None else request.before(view.warm)
+    tokens, blocks, markup = request.tokens, request.blocks, prices.write - prices.read
+    reach = blocks[warm] - LOOK_BACK_BLOCKS
+    best, best_profit = None, 0.0
+    paid = per_round = 0.0
+    staying = tokens[warm]
+    for index in reversed(range(len(candidates))):
+        entry, gain, rounds_due = candidates[index]
+        line = entry.line if entry.line < warm else warm
+        staying -= gain if line < warm else 0
+        rent = prices.read * gain
+        paid, per_round = paid + rent * rounds_due, per_round + rent
+        if blocks[line] < reach:
+            best = index if paid >= markup * staying else best
+        elif (profit := paid + foresight * per_round - markup * (staying - tokens[line])) >= best_profit:
+            best, best_profit = index, profit
+    return best

@@ -1,1 +1,0 @@
-"""What providers say about their models, their errors and their answers."""

@@ -1,0 +1,60 @@
+"""The pieces of words that every match of a pattern must contain, for the index to look up."""
+
+import re
+from collections.abc import Iterator
+
+from mcp_context.search.index import spaced_words
+from mcp_context.store.database import Needles
+
+ESCAPE = r"\\(?:[pPx]\{[^}]*\}|[pP].|x..|[0-7]+|.)"
+_TOKEN = re.compile(
+    rf"(?P<unknown>{ESCAPE}|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\])"
+    r"|(?P<flags>\(\?[a-zA-Z-]*\))|(?P<group>\((?:\?P?<[^>]*>|\?[a-zA-Z-]*:)?)|(?P<repeat>[*+?]|\{[\d,]*\})|.",
+    re.DOTALL,
+)
+_MOST_LISTS, _MOST_CHOICES, _MOST_GROUPS = 8, 32, 50
+_LONGEST = 64
+
+
+def in_literal(text: str) -> Needles:
+    words = spaced_words(text.encode()).decode().split(" ")
+    return _best([[word[:_LONGEST]] for word in dict.fromkeys(words) if len(word) >= 3])
+
+
+def in_regex(pattern: str) -> Needles:
+    """For a pattern that RE2 has accepted. Whatever is not plainly required is left out."""
+    if "\\Q" in pattern or pattern.count("(") > _MOST_GROUPS:
+        return []
+    return _in_group(_TOKEN.finditer(pattern))
+
+
+def _in_group(tokens: Iterator[re.Match[str]]) -> Needles:
+    """Reads up to the closing bracket."""
+    # A branch is a list of characters and groups.
+    branches: list[list[str | Needles]] = [[]]
+    for token in tokens:
+        if token[0] == ")":
+            break
+        if token[0] == "|":
+            branches.append([])
+        elif token.lastgroup == "group":
+            branches[-1].append(_in_group(tokens))
+        elif token.lastgroup == "repeat":
+            branches[-1][-1:] = [" "]
+        elif token.lastgroup != "flags":
+            branches[-1].append(" " if token.lastgroup == "unknown" else token[0])
+    required = [_in_branch(branch) for branch in branches]
+    if len(required) == 1:
+        return required[0]
+    choices = [needle for needles in required if needles for needle in needles[0]]
+    return [choices] if all(required) and len(choices) <= _MOST_CHOICES else []
+
+
+def _in_branch(branch: list[str | Needles]) -> Needles:
+    text = "".join(item if isinstance(item, str) else " " for item in branch)
+    return _best(in_literal(text) + [choices for item in branch if not isinstance(item, str) for choices in item])
+
+
+def _best(needles: Needles) -> Needles:
+    """Long needles are rare."""
+    return sorted(needles, key=lambda choices: -min(map(len, choices)))[:_MOST_LISTS]

@@ -1,0 +1,1 @@
+"""Originals and decisions, on SQLite or PostgreSQL."""

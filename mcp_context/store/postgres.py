@@ -1,0 +1,171 @@
+"""The store's database as one schema of a PostgreSQL database, which several replicas may share."""
+
+import os
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict
+
+from mcp_context.errors import InputError, StoreError
+from mcp_context.store.database import (
+    FORMAT_VERSION,
+    LOCK_SECONDS,
+    SCHEMA,
+    Connection,
+    Database,
+    Needles,
+    Rows,
+    each_with_any,
+)
+
+_CONNECTIONS = 10
+_LOCK = int.from_bytes(b"mcpc")
+"""The key of the advisory lock that writers share, unless they must be alone."""
+# The URL may override these. Without them, a database that vanished would hold each call for many minutes.
+_DEFAULTS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+    "application_name": "mcp-context",
+}
+_SESSION = f"""
+    SET search_path = mcp_context;
+    SET lock_timeout = '{LOCK_SECONDS}s';
+    SET idle_in_transaction_session_timeout = '{2 * LOCK_SECONDS}s';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"""
+_TABLES = "SELECT oid, relname FROM pg_class WHERE relnamespace = to_regnamespace('mcp_context') AND relkind = 'r'"
+_RACES = (errors.IntegrityError, errors.DeadlockDetected, errors.SerializationFailure)
+_REMEDIES: dict[type, str] = {
+    errors.DiskFull: "Free some space on the database's disk.",
+    errors.ReadOnlySqlTransaction: "The database is read-only: name one that takes writes.",
+    errors.InsufficientPrivilege: "The user needs to own the schema mcp_context, or the right to create it.",
+}
+
+
+class _Connection:
+    """Gives psycopg the manners of `sqlite3`."""
+
+    def __init__(self, driver: psycopg.Connection[Any]) -> None:
+        self.driver = driver
+        self.commit, self.close = driver.commit, driver.close
+
+    def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> Rows:
+        return self.driver.execute(sql.replace("?", "%s"), parameters, binary=True)
+
+    def executemany(self, sql: str, parameters: Iterable[Sequence[Any]], /) -> None:
+        self.driver.cursor().executemany(sql.replace("?", "%s"), parameters)
+
+    def rollback(self) -> None:
+        with suppress(psycopg.OperationalError):  # a lost connection has rolled back, and its first error says why
+            self.driver.rollback()
+
+
+class Postgres(Database):
+    _driver_error = psycopg.Error
+    _most_idle = _CONNECTIONS
+
+    def __init__(self, url: str) -> None:
+        self._options = _options_in(url)
+        where = (self._options.get("host") or os.environ.get("PGHOST"), self._options.get("dbname"))
+        super().__init__(f"postgresql://{'/'.join(part or '' for part in where)}")
+        self._turn_to_connect = threading.BoundedSemaphore(_CONNECTIONS)
+
+    def holding_words(self, needles: Needles, *, among_few: bool = False) -> tuple[str, list[Any]]:
+        patterns = ["%" + needle.replace("_", "\\_") + "%" for choices in needles for needle in choices]
+        return each_with_any(needles, "words LIKE ?"), patterns
+
+    def reclaim(self) -> None:
+        with self.reading() as connection:
+            connection.execute("VACUUM conversations, records, blobs, segments, mirrors")
+
+    def disk_bytes(self) -> int:
+        with self.reading() as connection:
+            return int(connection.execute(f"SELECT sum(pg_total_relation_size(oid)) FROM ({_TABLES}) t").fetchone()[0])
+
+    def _connect(self) -> Connection:
+        driver = psycopg.connect(autocommit=True, **self._options)
+        try:
+            driver.execute(_SESSION)
+        except psycopg.Error:
+            driver.close()
+            raise
+        return _Connection(driver)
+
+    def _is_alive(self, connection: Any) -> bool:
+        try:
+            connection.driver.execute("")
+        except psycopg.Error:
+            return False
+        return True
+
+    def _begin(self, connection: Connection, alone: bool) -> int:
+        connection.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+        lock = "pg_advisory_xact_lock" if alone else "pg_advisory_xact_lock_shared"
+        return int(connection.execute(f"SELECT version, {lock}({_LOCK}) FROM store_format").fetchone()[0])
+
+    def _explain(self, error: psycopg.Error) -> StoreError:
+        if isinstance(error, _RACES):
+            return self._conflict()
+        # The rest of the server's message may quote a row.
+        cause = " ".join((error.diag.message_primary or str(error).partition("\n")[0]).split()).rstrip(".")
+        remedy = _REMEDIES.get(type(error), "Check the database, and try again.")
+        return StoreError(f"The store {self.name} failed: {cause}. {remedy}")
+
+    def _prepare(self) -> None:
+        with self.reading() as connection:
+            if self._is_ours(connection):
+                return
+            assert isinstance(connection, _Connection)
+            # Taken before the transaction starts, so that it sees the tables of whoever held the lock.
+            connection.execute(f"SELECT pg_advisory_lock({_LOCK})")
+            with connection.driver.transaction():
+                if not self._is_ours(connection):
+                    self._create(connection)
+            connection.execute(f"SELECT pg_advisory_unlock({_LOCK})")
+
+    def _create(self, connection: _Connection) -> None:
+        encoding = connection.driver.info.parameter_status("server_encoding")
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise StoreError(f"The database {self.name} has the encoding {encoding}. Create one with UTF8.")
+        if connection.execute("SELECT to_regnamespace('mcp_context') IS NULL").fetchone()[0]:
+            connection.execute("CREATE SCHEMA mcp_context")
+        for statement in SCHEMA:
+            connection.execute(statement.format(id="BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", bytes="BYTEA"))
+        connection.execute(f"CREATE TABLE store_format AS SELECT {FORMAT_VERSION} AS version")
+        # Where the extension is missing or forbidden, a search reads every segment's words.
+        with suppress(psycopg.DatabaseError), connection.driver.transaction():
+            connection.execute("CREATE EXTENSION IF NOT EXISTS pg_trgm")
+            query = "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'pg_trgm'"
+            home = connection.execute(query).fetchone()[0]
+            connection.execute(f"CREATE INDEX segment_words ON segments USING gin (words {home}.gin_trgm_ops)")
+
+    def _is_ours(self, connection: Connection) -> bool:
+        """False where there is nothing yet; an error for what we must not touch."""
+        tables = [name for _, name in connection.execute(_TABLES).fetchall()]
+        if not tables:
+            return False
+        found = "store_format" in tables and connection.execute("SELECT version FROM store_format").fetchone()
+        if not found:
+            raise StoreError(f"The schema mcp_context of {self.name} is corrupt, or is another program's.")
+        self._check_version(found[0])
+        return True
+
+
+def _options_in(url: str) -> dict[str, Any]:
+    try:
+        options = conninfo_to_dict(url)
+    except (psycopg.Error, ValueError):
+        options = None
+    # With a bare @ or / in a password, libpq takes the rest of it for one of these, and quotes that in its errors.
+    if options is None or any("@" in str(options.get(name, "")) for name in ("host", "port", "dbname")):
+        raise InputError(
+            "The PostgreSQL URL is malformed. Write it as postgresql://user:password@host:port/database, and "
+            "percent-encode any @ : / ? or % in the password, or put the password in PGPASSWORD."
+        )
+    return _DEFAULTS | options | {"client_encoding": "UTF8"}

@@ -1,0 +1,197 @@
+"""The store's database as one SQLite file, which any number of processes may write at once."""
+
+# pathlib is slow to import for hooks.
+# ruff: noqa: PTH101, PTH103, PTH110, PTH113, PTH116, PTH120, PTH202
+
+import os
+import sqlite3
+import threading
+import time
+from typing import Any
+
+from mcp_context.errors import StoreError
+from mcp_context.store.database import (
+    FORMAT_VERSION,
+    LOCK_SECONDS,
+    SCHEMA,
+    Connection,
+    Database,
+    Needles,
+    each_with_any,
+)
+
+MEMORY = ":memory:"
+_APPLICATION_ID = int.from_bytes(b"mcpc")
+_SMALLEST_PAGE = 512
+_PRAGMAS = (
+    "synchronous=FULL",
+    "fullfsync=ON",
+    "secure_delete=ON",
+    "foreign_keys=ON",
+    f"journal_size_limit={2**22}",
+)
+_WORD_INDEX = [
+    """CREATE VIRTUAL TABLE segment_words USING fts5(
+        words, content=segments, content_rowid=id, tokenize='trigram case_sensitive 1', detail=none, columnsize=0)""",
+    """CREATE TRIGGER segment_added AFTER INSERT ON segments BEGIN
+        INSERT INTO segment_words (rowid, words) VALUES (new.id, new.words); END""",
+    """CREATE TRIGGER segment_removed AFTER DELETE ON segments BEGIN
+        INSERT INTO segment_words (segment_words, rowid, words) VALUES ('delete', old.id, old.words); END""",
+]
+_DAMAGED = "is corrupt, or is not a store. It was left as it is. Restore it from a backup, or name a different store"
+_CAUSES = {
+    sqlite3.SQLITE_FULL: "cannot be written: the disk is full. Free some space, and try again",
+    sqlite3.SQLITE_IOERR: "had a disk error. Check that the disk is not full or failing, and try again",
+    sqlite3.SQLITE_READONLY: "is read-only. Make the file and its folder writable",
+    sqlite3.SQLITE_CANTOPEN: "cannot be opened. Check that it is a file, and that it and its folder are writable",
+    sqlite3.SQLITE_BUSY: f"was locked by another process for {LOCK_SECONDS} seconds. Try again",
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
+    sqlite3.SQLITE_NOTADB: _DAMAGED,
+}
+# Closing any descriptor of a file drops all of the process's locks on it, so no thread may connect meanwhile.
+_creating = threading.Lock()
+
+
+class Sqlite(Database):
+    _driver_error = sqlite3.Error
+    _most_idle = 4
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path if path == MEMORY else os.path.realpath(path))
+        # SQLite's own wait for the write lock sleeps and polls, so this process's threads queue here instead.
+        self._turn_to_write = threading.RLock()
+        self._file: os.stat_result | None = None
+        if path == MEMORY:  # which is its one connection
+            self._turn_to_connect = self._turn_to_write
+        else:
+            self._file = self._find_or_create()
+
+    def holding_words(self, needles: Needles, *, among_few: bool = False) -> tuple[str, list[Any]]:
+        def trigrams(needle: str) -> str:
+            return " AND ".join({f'"{needle[start : start + 3]}"' for start in range(len(needle) - 2)})
+
+        checks = each_with_any(needles, "words GLOB ?")
+        patterns = [f"*{needle}*" for choices in needles for needle in choices]
+        if among_few:
+            return checks, patterns
+        query = " AND ".join(f"({' OR '.join(map(trigrams, choices))})" for choices in needles)
+        return f"id IN (SELECT rowid FROM segment_words(?)) AND {checks}", [query, *patterns]
+
+    def reclaim(self) -> None:
+        try:
+            with self.writing() as connection:
+                connection.execute("INSERT INTO segment_words (segment_words) VALUES ('optimize')")
+            with self._turn_to_write, self.reading() as connection:
+                assert isinstance(connection, sqlite3.Connection)
+                # This needs no room, so it also helps on a full disk.
+                connection.executescript("PRAGMA incremental_vacuum")
+                _empty_the_log(connection)
+                # `secure_delete` misses the copies of rows that stay behind when SQLite rearranges a page.
+                connection.execute("VACUUM")
+                _empty_the_log(connection)
+        except StoreError as error:
+            raise StoreError(f"Deleted, but traces may stay in the files until the next deletion. {error}") from None
+
+    def disk_bytes(self) -> int:
+        with self.reading() as connection:
+            query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            return int(connection.execute(query).fetchone()[0])
+
+    def _connect(self) -> Connection:
+        self._check_in_place()
+        connection = sqlite3.connect(self.name, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False)
+        try:
+            for pragma in _PRAGMAS:
+                connection.execute(f"PRAGMA {pragma}")
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
+
+    def _begin(self, connection: Connection, alone: bool) -> int:
+        self._check_in_place()
+        connection.execute("BEGIN IMMEDIATE")
+        return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+    def _explain(self, error: sqlite3.Error) -> StoreError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_CONSTRAINT:
+            return self._conflict()
+        return StoreError(f"The store {self.name} {_CAUSES.get(code, f'failed: {error}')}.")
+
+    def _check_in_place(self) -> None:
+        """SQLite would go on writing to a file that nobody can open again, or start a new one."""
+        try:
+            if self._file is None or os.path.samestat(self._file, os.stat(self.name)):
+                return
+        except OSError:
+            pass
+        raise StoreError(f"The store {self.name} was removed or replaced while in use. Put it back, or restart.")
+
+    def _find_or_create(self) -> os.stat_result:
+        try:
+            with _creating:
+                logged, size = _size_of(f"{self.name}-wal"), _size_of(self.name)
+                # SQLite would take a missing or one-byte file for a new store, and discard the log beside it.
+                # Only a full disk leaves part of a page, and then the log has the rest.
+                if size < _SMALLEST_PAGE if logged else size % _SMALLEST_PAGE:
+                    raise StoreError(f"The store {self.name} {_DAMAGED}.")
+                if not os.path.exists(self.name):
+                    os.makedirs(os.path.dirname(self.name), mode=0o700, exist_ok=True)
+                    os.close(os.open(self.name, os.O_CREAT | os.O_WRONLY, 0o600))
+                elif not os.path.isfile(self.name):
+                    raise StoreError(f"The store {self.name} is not a file. Name one, such as history.db in a folder.")
+                elif not size and os.access(self.name, os.W_OK):
+                    os.chmod(self.name, 0o600)  # SQLite gives its log files the permissions of this one
+                return os.stat(self.name)
+        except OSError as error:
+            raise StoreError(f"The store {self.name} cannot be created: {error.strerror}.") from error
+
+    def _prepare(self) -> None:
+        with self.reading() as connection:
+            if self._is_ours(connection):
+                return
+            # These two cannot run in a transaction, and fail at once while another process is doing the same.
+            deadline = time.monotonic() + LOCK_SECONDS
+            while True:
+                try:
+                    connection.execute("PRAGMA auto_vacuum=INCREMENTAL")
+                    connection.execute("PRAGMA journal_mode=WAL").fetchall()
+                    break
+                except sqlite3.OperationalError as error:
+                    if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.01)
+        with self.writing() as connection:
+            if not self._is_ours(connection):
+                for statement in SCHEMA + _WORD_INDEX:
+                    connection.execute(statement.format(id="INTEGER PRIMARY KEY AUTOINCREMENT", bytes="BLOB"))
+                connection.execute(f"PRAGMA application_id={_APPLICATION_ID}")
+                connection.execute(f"PRAGMA user_version={FORMAT_VERSION}")
+
+    def _is_ours(self, connection: Connection) -> bool:
+        """False for an empty database; an error for one that we must not touch."""
+        application, version, tables = connection.execute(
+            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+            " FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if tables and application != _APPLICATION_ID:
+            raise StoreError(f"{self.name} is another program's database. Name a different store.")
+        self._check_version(version)
+        return bool(tables)
+
+
+def _empty_the_log(connection: Connection) -> None:
+    deadline = time.monotonic() + LOCK_SECONDS
+    # SQLite waits for readers and writers here, but not for another process's checkpoint.
+    while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        if time.monotonic() > deadline:
+            raise StoreError("Another program keeps reading the store.")
+        time.sleep(0.01)
+
+
+def _size_of(path: str) -> int:
+    try:
+        return os.path.getsize(path) if os.path.isfile(path) else 0
+    except FileNotFoundError:  # the log goes when its last user closes the store
+        return 0
