@@ -7,6 +7,7 @@ from mcp_context.formats.parts import Part, json_part, parts_of
 
 class AiSdk(Format):
     name = "ai-sdk"
+    argument_keys = ("input", "args")
 
     def read(self, message: Message) -> Reading:
         reading = Reading(base.role_of(message))
@@ -14,7 +15,7 @@ class AiSdk(Format):
             call_id, tool = base.label(block.get("toolCallId")), base.label(block.get("toolName"))
             # What the provider ran itself is the model's own content, and passes through.
             if block["type"] == "tool-call" and not block.get("providerExecuted"):
-                reading.calls.append(Call.of(call_id, tool, block.get("input", block.get("args"))))
+                reading.calls.append(Call.of(call_id, tool, block.get("input", block.get("args")), ("content", index)))
             elif block["type"] == "tool-result" and reading.role != "model":
                 if "output" in block:
                     content = base.picked(block, "output")

@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 from mcp_context import jsontext
@@ -31,14 +32,16 @@ class Call(NamedTuple):
     arguments: Any
     text: str
     """The arguments, decoded."""
+    path: Path = ()
+    """Where the object that holds the arguments sits in the message."""
 
     @classmethod
-    def of(cls, id: Any, tool: Any, arguments: Any) -> "Call":
+    def of(cls, id: Any, tool: Any, arguments: Any, path: Path = ()) -> "Call":
         if isinstance(arguments, dict):
             text = "\n".join(f"{key}: {_flat(value)}" for key, value in arguments.items())
         else:
             text = _flat(arguments)
-        return cls(label(id), label(tool), arguments, jsontext.well_formed(text))
+        return cls(label(id), label(tool), arguments, jsontext.well_formed(text), path)
 
     def written(self) -> str:
         return f"{self.tool} (call id {self.id})\n{self.text}"
@@ -77,6 +80,8 @@ class Reading:
 
 class Format(ABC):
     name: str
+    argument_keys: tuple[str, ...]
+    """Under which a call may have its arguments."""
     no_notes: str | None = None
     """Why this format cannot put a note in place of a round."""
     allows_prompt_after_system = True
@@ -92,6 +97,18 @@ class Format(ABC):
     @abstractmethod
     def stand_in(self, content: Content, text: str, keep_media: bool) -> Content:
         """Content of the same type that says `text`."""
+
+    def without_arguments(self, message: Message, indexes: Iterable[int]) -> Message:
+        """A copy in which these of `read(message).calls` have empty arguments of the same type."""
+        calls, copy = self.read(message).calls, dict(message)
+        for index in indexes:
+            holder: Any = message
+            for step in calls[index].path:
+                holder = holder[step]
+            old = picked(holder, *self.argument_keys)
+            empty = {key: "{}" if isinstance(value, str) else type(value)() for key, value in old.items()}
+            copy = put(copy, calls[index].path, old, empty)
+        return copy
 
     def needs_its_reasoning(self, message: Message) -> bool:
         """Whether the provider refuses this message without the reasoning that came with it, in an earlier message."""

@@ -12,6 +12,7 @@ _SIGNATURES = ("thoughtSignature", "thought_signature")
 
 class Gemini(Format):
     name = "gemini"
+    argument_keys = ("args",)
     no_notes = "Gemini rejects a function call that follows a model turn, which a note would be"
 
     def read(self, message: Message) -> Reading:
@@ -20,9 +21,11 @@ class Gemini(Format):
             key = "functionResponse" if part.get("functionResponse") is not None else "function_response"
             if "type" in part:
                 raise InputError("it looks like an AI SDK UI message. Convert it with `convertToModelMessages`")
-            if (call := part.get("functionCall") or part.get("function_call")) is not None:
-                call = base.an_object(call, "functionCall")
-                reading.calls.append(Call.of(call.get("id"), call.get("name"), call.get("args")))
+            if part.get(call_key := "functionCall" if part.get("functionCall") else "function_call") is not None:
+                call = base.an_object(part[call_key], "functionCall")
+                reading.calls.append(
+                    Call.of(call.get("id"), call.get("name"), call.get("args"), ("parts", index, call_key))
+                )
             elif part.get(key) is not None:
                 envelope = base.an_object(part[key], key)
                 content = base.picked(envelope, "response", "parts")

@@ -1,11 +1,14 @@
 """OpenAI Chat Completions, and the servers that imitate it."""
 
+from typing import Any
+
 from mcp_context.formats import base
-from mcp_context.formats.base import Call, Message, Reading, Slot
+from mcp_context.formats.base import Call, Message, Path, Reading, Slot
 
 
 class OpenAI(base.ResultInContent):
     name = "openai"
+    argument_keys = ("arguments", "input")
 
     def read(self, message: Message) -> Reading:
         reading = Reading(base.role_of(message))
@@ -17,15 +20,19 @@ class OpenAI(base.ResultInContent):
             reading.reasoning.append(reasoning)
         for block in base.blocks_of(message):
             base.read_block(reading, block)
-        calls = base.objects(message.get("tool_calls") or [], "tool_calls")
+        for index, call in enumerate(base.objects(message.get("tool_calls") or [], "tool_calls")):
+            key = "function" if call.get("function") else "custom"
+            reading.calls.append(_call(call.get("id"), call.get(key), ("tool_calls", index, key)))
         if message.get("function_call"):
-            calls = [*calls, {"function": message["function_call"]}]
-        for call in calls:
-            spec = base.an_object(call.get("function") or call.get("custom"), "tool_calls[].function")
-            arguments = base.decoded(spec["arguments"]) if "arguments" in spec else spec.get("input")
-            reading.calls.append(Call.of(call.get("id"), spec.get("name"), arguments))
+            reading.calls.append(_call(None, message["function_call"], ("function_call",)))
         return reading
 
     def note(self, text: str, replaced: list[Message]) -> Message:
         # DeepSeek wants reasoning on every assistant message, and made-up reasoning harms its answers.
         return super().note(text, replaced) | base.picked(replaced[0], "reasoning_content")
+
+
+def _call(id: Any, function: Any, path: Path) -> Call:
+    function = base.an_object(function, "tool_calls[].function")
+    arguments = base.decoded(function["arguments"]) if "arguments" in function else function.get("input")
+    return Call.of(id, function.get("name"), arguments, path)

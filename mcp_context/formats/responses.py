@@ -14,6 +14,7 @@ _OUTPUTS = {f"{call}_output" for call in _CALLS}
 
 class Responses(Format):
     name = "responses"
+    argument_keys = ("arguments", "input", "action", "actions", "operation")
 
     def read(self, message: Message) -> Reading:
         kind = base.label(message.get("type")) or ("message" if "role" in message else "item_reference")
@@ -23,7 +24,7 @@ class Responses(Format):
                 base.read_block(reading, block)
         elif kind in _CALLS:
             reading = Reading("model")
-            rest = (message.get(key) for key in ("input", "action", "actions", "operation"))
+            rest = (message.get(key) for key in self.argument_keys[1:])
             arguments = base.decoded(message.get("arguments")) or next(filter(None, rest), None)
             reading.calls.append(Call.of(message.get("call_id"), message.get("name") or kind[:-5], arguments))
         elif kind in _OUTPUTS:

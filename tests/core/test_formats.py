@@ -209,3 +209,34 @@ def test_gemini_objects_dumped_with_all_their_empty_fields(engine):
 def test_a_json_result_is_stored_as_json(engine):
     (ref,) = fold(engine, AI_SDK.conversation(2, kind="json")).refs
     assert [(part.kind, part.value) for part in engine.original(ref)] == [("json", {"log": output(0), "exit": 0})]
+
+
+@pytest.mark.parametrize("id", ["same", None], ids=["repeated", "missing"])
+def test_only_the_calls_at_the_given_indexes_lose_their_arguments(dialect, id):
+    def calls(*arguments):
+        return dialect.calls([Use(id, "", arguments=own) for own in arguments])
+
+    format, given, seen, emptied = formats.FORMATS[dialect.format], calls({"a": 1}, {"b": 2}), 0, []
+    for message in given:
+        count = len(format.read(message).calls)
+        emptied.append(format.without_arguments(message, [index for index in range(count) if seen + index == 1]))
+        seen += count
+    assert json.dumps(emptied) == json.dumps(given).replace('"b": 2', "").replace(r"\"b\": 2", "")
+    assert [call.text for message in emptied for call in format.read(message).calls] == ["a: 1", ""]
+    assert given == calls({"a": 1}, {"b": 2})
+
+
+@pytest.mark.parametrize(
+    ("name", "message", "empty"),
+    [
+        ("openai", lambda own: {"role": "assistant", "function_call": {"name": "f", "arguments": own}}, "{}"),
+        ("openai", lambda own: {"role": "assistant", "tool_calls": [{"custom": {"name": "f", "input": own}}]}, "{}"),
+        ("responses", lambda own: {"type": "custom_tool_call", "name": "f", "input": own}, "{}"),
+        ("responses", lambda own: {"type": "apply_patch_call", "operation": own}, {}),
+        ("responses", lambda own: {"type": "computer_call", "actions": own}, []),
+        ("ai-sdk", lambda own: {"role": "assistant", "content": [{"type": "tool-call", "args": own}]}, {}),
+    ],
+)
+def test_every_kind_of_call_can_lose_its_arguments(name, message, empty):
+    secret = {str: "cat .env", dict: {"path": ".env"}, list: [{"text": "hunter2"}]}[type(empty)]
+    assert formats.FORMATS[name].without_arguments(message(secret), [0]) == message(empty)
