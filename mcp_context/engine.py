@@ -16,7 +16,10 @@ from mcp_context.api.options import (
     TruncateOptions,
     checked,
 )
-from mcp_context.config.policy import Policy
+from mcp_context.config import environment
+from mcp_context.config.environment import Items
+from mcp_context.config.policy import Aliases, Policy, is_retrieval
+from mcp_context.config.settings import Settings
 from mcp_context.conversation.directory import Served
 from mcp_context.conversation.draft import View
 from mcp_context.conversation.pointers import Pointer
@@ -34,7 +37,6 @@ from mcp_context.store import originals
 from mcp_context.store.archive import archive_output
 from mcp_context.store.mirror import Mirror
 from mcp_context.store.store import Conversation, Store, open_store
-from mcp_context.tool_names import is_retrieval
 
 AnyReply = TypeVar("AnyReply", bound=Reply)
 Outcome = TypeVar("Outcome")
@@ -55,6 +57,11 @@ class Engine:
         summary_attempts: Answers that `compact_history` takes before it gives up.
         hint: What placeholders say in place of `read_history`; `{ref}` stands for the ref.
         mirror: A folder in which to keep a `history.jsonl` for each conversation.
+        keep_tools: Tools whose results stay whole. It adds to `MCP_CONTEXT_KEEP_TOOLS`, as the next two do to theirs.
+        private_tools: Tools whose calls and results are never stored.
+        private_paths: Files and folders. A call that names one, or a result that quotes one, is never stored.
+        max_bytes: The longest result that is left uncut. By default `MCP_CONTEXT_MAX_BYTES`, or 20,000.
+        tool_aliases: Gives other names for the tools behind a call, by which they may be private.
         shared: Unrelated callers use this engine, so each must name its conversation.
         clock: Seconds since the epoch.
 
@@ -71,14 +78,22 @@ class Engine:
         summary_attempts: int = 3,
         hint: str | None = None,
         mirror: str | Path | None = None,
+        keep_tools: Items | None = None,
+        private_tools: Items | None = None,
+        private_paths: Items | None = None,
+        max_bytes: int | None = None,
+        tool_aliases: Aliases | None = None,
         shared: bool = False,
         clock: Callable[[], float] = time.time,
     ) -> None:
+        chosen = environment.chosen(
+            keep_tools=keep_tools, private_tools=private_tools, private_paths=private_paths, max_bytes=max_bytes
+        )
+        self.policy = Policy.of(chosen, tool_aliases)
         self._owns_store = not isinstance(store, Store)
         self.store = store if isinstance(store, Store) else open_store(store)
         self.namespace = namespace
         self.keep_rounds = keep_rounds
-        self.policy = Policy()
         self._search_all = search_all
         self._summary_attempts = summary_attempts
         self._hint = hint
@@ -86,6 +101,26 @@ class Engine:
         self._clock = clock
         self._sessions = SessionPool(self.store, namespace, self._pointer)
         self._served = Served(self.store, namespace, self._sessions, shared=shared)
+
+    @classmethod
+    def from_settings(
+        cls, settings: Settings, store: Store | None = None, *, namespace: str | None = None, shared: bool = False
+    ) -> Self:
+        """An engine with these settings. It opens, and later closes, a store of its own unless it is given one."""
+        return cls(
+            settings.store if store is None else store,
+            namespace=namespace or settings.namespace,
+            search_all=settings.search_all,
+            keep_rounds=settings.keep_rounds,
+            summary_attempts=settings.summary_attempts,
+            hint=settings.hint,
+            mirror=settings.mirror,
+            keep_tools=settings.keep_tools,
+            private_tools=settings.private_tools,
+            private_paths=settings.private_paths,
+            max_bytes=settings.max_bytes,
+            shared=shared,
+        )
 
     def __enter__(self) -> Self:
         return self

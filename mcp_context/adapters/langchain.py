@@ -18,8 +18,8 @@ from mcp_context.client.operations import ConversationOptions, Operations, check
 from mcp_context.client.plain import plain
 from mcp_context.client.request import Messages, Request, leaves_room_to_think
 from mcp_context.client.steps import Steps, run, run_async
+from mcp_context.config.policy import RETRIEVAL
 from mcp_context.prompts import model_tools
-from mcp_context.tool_names import RETRIEVAL
 
 _ID = "mcp_context_conversation"
 _CALL_BLOCKS = ("tool_use", "tool_call", "function_call")

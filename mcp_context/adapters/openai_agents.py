@@ -25,8 +25,8 @@ from mcp_context.client.operations import ConversationOptions
 from mcp_context.client.plain import plain_messages
 from mcp_context.client.request import Messages, Request, forces_a_call
 from mcp_context.client.steps import run_async
+from mcp_context.config.policy import RETRIEVAL
 from mcp_context.prompts import model_tools
-from mcp_context.tool_names import RETRIEVAL
 
 Context = TypeVar("Context")
 

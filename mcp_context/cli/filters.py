@@ -147,5 +147,6 @@ class _Array:
 
 def _engine(store: str | None, namespace: str | None, mirror: Path | None) -> "Engine":
     from mcp_context.config.settings import Settings
+    from mcp_context.engine import Engine
 
-    return Settings.load(store=store, namespace=namespace, mirror=mirror).engine()
+    return Engine.from_settings(Settings.load(store=store, namespace=namespace, mirror=mirror))

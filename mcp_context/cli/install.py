@@ -1,6 +1,5 @@
 """`install`, `uninstall` and `doctor`."""
 
-import os
 import re
 import shutil
 import sys
@@ -13,16 +12,19 @@ from typer import Argument, Option
 from mcp_context.cli.options import JsonOption, StoreOption
 from mcp_context.cli.scope import note_other_stores
 from mcp_context.cli.terminal import date, note, say, say_json, without_secrets
-from mcp_context.config import policy as rules
+from mcp_context.config import environment
+from mcp_context.config.policy import Policy
 from mcp_context.config.repository import checkout_of, namespace_of
 from mcp_context.errors import InputError
 from mcp_context.hosts.setup import changes, receipts
 from mcp_context.hosts.setup.changes import Change
-from mcp_context.hosts.setup.receipts import STORE, Receipt
+from mcp_context.hosts.setup.receipts import Receipt
 from mcp_context.hosts.setup.recipes import PASTES, RECIPES, pasted
 from mcp_context.store.store import default_location
 
 app = typer.Typer()
+
+_INSTALLED = ("store", "max_bytes", "keep_rounds", *environment.LISTS)
 
 Host = Annotated[str, Argument(metavar="HOST", help=f"One of {', '.join([*RECIPES, *PASTES])}.")]
 User = Annotated[bool, Option("--user", help="For all your projects. By default, for the repository that you are in.")]
@@ -44,12 +46,8 @@ def install(
     private_path: Annotated[
         list[str] | None, _listed("--private-path", "PATH", "Never archive a call that names this file or folder.")
     ] = None,
-    max_bytes: Annotated[
-        int | None, Option(envvar=rules.MAX_BYTES, min=256, help="Cut longer results on arrival. Default: 20000.")
-    ] = None,
-    keep_rounds: Annotated[
-        int | None, Option(envvar="MCP_CONTEXT_KEEP_ROUNDS", min=0, help="Rounds to leave unfolded. Default: 7.")
-    ] = None,
+    max_bytes: Annotated[int | None, Option(min=256, help="Cut longer results on arrival. Default: 20000.")] = None,
+    keep_rounds: Annotated[int | None, Option(min=0, help="Rounds to leave unfolded. Default: 7.")] = None,
 ) -> None:
     """Set a host up to archive, cut and fold its tool output. Settings of an earlier install are kept."""
     project = _project(host, user)
@@ -57,11 +55,15 @@ def install(
     receipt.python = sys.executable
     for_user = receipts.find(host, None) or receipt
     paths = [_from_the_top(path) for path in private_path or ()]
-    receipt.variables = _variables(
-        [for_user.variables, receipt.variables],
-        {STORE: store and _located(store), rules.MAX_BYTES: max_bytes, "MCP_CONTEXT_KEEP_ROUNDS": keep_rounds},
-        {rules.KEEP_TOOLS: keep_tool, rules.PRIVATE_TOOLS: private_tool, rules.PRIVATE_PATHS: paths},
+    given = environment.chosen(
+        store=store and _located(store),
+        keep_tools=keep_tool,
+        private_tools=private_tool,
+        private_paths=paths,
+        max_bytes=max_bytes,
+        keep_rounds=keep_rounds,
     )
+    receipt.variables = _variables(for_user.settings, receipt.settings, given)
     if not store:
         note_other_stores(receipt.store)
     if host in PASTES:
@@ -152,17 +154,14 @@ def _project(host: str, user: bool) -> str | None:
     return project
 
 
-def _variables(
-    earlier: list[dict[str, str]], values: dict[str, object], lists: dict[str, list[str] | None]
-) -> dict[str, str]:
+def _variables(*layers: dict[str, Any]) -> dict[str, str]:
     """The host's settings spell all of them out, since some hosts give a server none of the user's environment."""
-    variables = {STORE: default_location()} | {name: value for each in earlier for name, value in each.items()}
-    variables |= {name: str(value) for name, value in values.items() if value is not None}
-    # Lists only grow, so that installing again never makes anything less private.
-    for name, given in lists.items():
-        everything = ",".join([*(each.get(name, "") for each in (*earlier, os.environ)), *(given or ())])
-        if listed := dict.fromkeys(rules.items(everything)):
-            variables[name] = ",".join(listed)
+    from mcp_context.config.settings import Settings
+
+    settings = environment.merged({"store": default_location()}, *layers)
+    settings = {name: settings[name] for name in _INSTALLED if name in settings}
+    Settings.load(**settings)  # refuse now what the server would refuse at each start
+    variables = environment.variables_for(settings)
     for value in (sys.executable, *variables.values()):
         if re.search(r"\$[\w{]", value) or not value.isprintable():
             raise InputError(f"{without_secrets(value)!r} has a $ or a control character, which hosts would change.")
@@ -203,7 +202,7 @@ def _show(planned: list[Change], sign: str, nothing: str) -> None:
 
 
 def _explain(receipt: Receipt) -> None:
-    chosen = rules.Policy.load(receipt.variables)
+    chosen = Policy.of(receipt.settings)
     space = f"the namespace {namespace_of(receipt.project)}" if receipt.project else "one namespace for each repository"
     say(f"\n{RECIPES[receipt.host].gives}")
     say(f"Stored, unencrypted and until you delete it, in {without_secrets(receipt.store)}, in {space}.")

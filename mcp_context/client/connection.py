@@ -1,9 +1,11 @@
 """Where the engine runs. Every connection answers alike, blocks, and is safe across threads."""
 
 from collections.abc import Sequence
+from os import PathLike
 from typing import Any, Protocol
 
 from mcp_context.client.tools import Image, Retrieved
+from mcp_context.config import environment
 from mcp_context.config.settings import Settings
 from mcp_context.engine import Engine
 from mcp_context.errors import InputError
@@ -50,7 +52,16 @@ class InProcess:
         return Retrieved(page.text, [Image(image.mime, image.data) for image in page.images if image.data])
 
 
-_ENGINE_SETTINGS = ("store", "namespace", "keep_rounds", "summary_attempts", "hint", "mirror")
+_ENGINE_SETTINGS = (
+    "store",
+    "namespace",
+    "keep_rounds",
+    "summary_attempts",
+    "hint",
+    "mirror",
+    "max_bytes",
+    *environment.LISTS,
+)
 
 
 def connect(server: Server, token: str | None, timeout: float, settings: dict[str, Any]) -> Connection:
@@ -63,19 +74,20 @@ def connect(server: Server, token: str | None, timeout: float, settings: dict[st
         raise InputError("`token` is for a server at an http:// or https:// URL.")
     if isinstance(server, Engine):
         return InProcess(server, owned=False)
-    as_text = {name: str(value) for name, value in settings.items() if value is not None}
+    as_text = {name: str(value) if isinstance(value, PathLike) else value for name, value in settings.items()}
     loaded = None if is_url else Settings.load(**as_text)
     if server is None and loaded:
-        return InProcess(loaded.engine(), owned=True)
+        return InProcess(Engine.from_settings(loaded), owned=True)
 
     from mcp_context.client import remote  # the MCP SDK takes a second to import
 
     if isinstance(server, str) and is_url:
         return remote.at_url(server, token, timeout)
+    variables = environment.variables_for(environment.chosen(**as_text))
     if server == "stdio":
-        return remote.subprocess(remote.OWN_COMMAND, as_text, timeout)
+        return remote.subprocess(remote.OWN_COMMAND, variables, timeout)
     if isinstance(server, list | tuple) and server:
-        return remote.subprocess(server, as_text, timeout)
+        return remote.subprocess(server, variables, timeout)
     raise InputError(
         'The server must be "stdio", a command as a list, an http:// or https:// URL, or an Engine. '
         "For a database, pass `store=`."

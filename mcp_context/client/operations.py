@@ -23,12 +23,12 @@ from mcp_context.client.plain import plain, plain_messages
 from mcp_context.client.request import Messages, Request, provider_error, raw_reply
 from mcp_context.client.steps import Step, Steps
 from mcp_context.client.tools import Retrieved, declarations, read_arguments, read_call, result
+from mcp_context.config.policy import RETRIEVAL
 from mcp_context.errors import ContextError, InputError, StaleCursor
 from mcp_context.formats.answers import read_answer
 from mcp_context.formats.overflow import is_cut_off
 from mcp_context.jsontext import with_well_formed_strings
 from mcp_context.replies import FitReply, PruneReply, Reply, Truncation, apply_edits
-from mcp_context.tool_names import RETRIEVAL
 
 AnyReply = TypeVar("AnyReply", bound=Reply)
 

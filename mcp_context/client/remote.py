@@ -107,9 +107,9 @@ class Remote:
         return ConnectionFailed(f"Cannot use the mcp-context server {self._label}: {str(error) or repr(error)}")
 
 
-def subprocess(command: Sequence[str], settings: dict[str, str], timeout: float) -> Remote:
+def subprocess(command: Sequence[str], variables: dict[str, str], timeout: float) -> Remote:
     env = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
-    env |= {f"MCP_CONTEXT_{name.upper()}": value for name, value in settings.items()}
+    env |= variables
     program, *arguments = map(str, command)
     parameters = mcp.StdioServerParameters(command=program, args=arguments, env=env)
     # A notebook's `sys.stderr` has no descriptor for a child to inherit.

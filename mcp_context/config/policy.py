@@ -1,65 +1,101 @@
-"""What the user keeps whole, and what the user keeps out of the archive. Hooks import this, so it loads little."""
+"""The one policy on tools and paths: what stays whole, what stays out of the archive, and what reads the archive.
 
+Hooks import this, so it loads little.
+"""
+
+import fnmatch
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
+from mcp_context.config.environment import LISTS, Items, items
 from mcp_context.errors import InputError
 
-KEEP_TOOLS = "MCP_CONTEXT_KEEP_TOOLS"
-PRIVATE_TOOLS = "MCP_CONTEXT_PRIVATE_TOOLS"
-PRIVATE_PATHS = "MCP_CONTEXT_PRIVATE_PATHS"
-MAX_BYTES = "MCP_CONTEXT_MAX_BYTES"
+RETRIEVAL = ("grep_history", "read_history")
+_RETRIEVAL_PATTERNS = tuple(prefix + name for name in RETRIEVAL for prefix in ("", "*_", "*-"))
 
 # Their results are instructions, the user's own answers or tool definitions, which the model goes on relying on.
 ALWAYS_WHOLE = ("skill", "activate_skill", "question", "askuserquestion", "ask_user", "exitplanmode", "toolsearch")
 ALWAYS_PRIVATE = (".env", ".env.*", "*.pem", "id_rsa", "id_ecdsa", "id_ed25519")
 
+Aliases = Callable[[str, Any], Iterable[str]]
+"""For a call's tool and arguments, the other names by which the user may know the tools behind it."""
+
+# As in `mcp__server__tool`, `mcp_server_tool` and `server.tool`. The `server_tool` of some hosts is not among them,
+# since nothing tells it from a tool whose own name has two words.
+_HOST_PREFIX = r"(?:.*__|mcp_[^_]+_|.*[./:])?"
 _BETWEEN_NAMES = r"""\s/'"`|;&<>(){}\[\],=:@"""
 # Where grep, diff and head say which file the lines are from. Gemini CLI puts a label before a command's first line.
 _SOURCES = r"(?m)^(?:output: )?(?:(?:file:|\+\+\+|---|==>) .*|[^\s:]+(?=:))"
 
 
 class Policy:
+    """Never changes once made. Names of tools are matched by `is_named`."""
+
     def __init__(
         self,
-        keep_tools: Iterable[str] = (),
-        private_tools: Iterable[str] = (),
-        private_paths: Iterable[str] = (),
-        max_bytes: int = 20_000,
+        keep_tools: Items = (),
+        private_tools: Items = (),
+        private_paths: Items = (),
+        max_bytes: int | str = 20_000,
+        aliases: Aliases | None = None,
     ) -> None:
-        self.keep_tools = [*ALWAYS_WHOLE, *keep_tools]
-        self.private_tools = list(private_tools)
-        self.private_paths = [*ALWAYS_PRIVATE, *private_paths]
-        self.max_bytes = max_bytes
+        if not str(max_bytes).isdecimal() or int(max_bytes) < 256:
+            raise InputError("`max_bytes` (--max-bytes or MCP_CONTEXT_MAX_BYTES) must be a whole number from 256.")
+        self.keep_tools = (*ALWAYS_WHOLE, *items(keep_tools))
+        self.private_tools = tuple(items(private_tools))
+        self.private_paths = (*ALWAYS_PRIVATE, *items(private_paths))
+        self.max_bytes = int(max_bytes)
+        self._aliases = aliases
         self._paths = [_PathPattern(path) for path in self.private_paths]
 
     @classmethod
-    def load(cls, variables: Mapping[str, str]) -> Self:
-        """From `MCP_CONTEXT_*` variables, whose lists have commas between their items."""
-        size = variables.get(MAX_BYTES) or "20000"
-        if not size.isdecimal() or int(size) < 256:
-            raise InputError(f"--max-bytes or {MAX_BYTES} must be a whole number from 256.")
-        keep, tools, paths = (items(variables.get(name, "")) for name in (KEEP_TOOLS, PRIVATE_TOOLS, PRIVATE_PATHS))
-        return cls(keep, tools, paths, int(size))
+    def of(cls, settings: Mapping[str, Any], aliases: Aliases | None = None) -> Self:
+        """From settings by name, of which it takes its own."""
+        return cls(**{name: settings[name] for name in (*LISTS, "max_bytes") if name in settings}, aliases=aliases)
+
+    def keeping(self, more_tools: Iterable[str] | None) -> Self:
+        """This policy, with the results of these tools kept whole too."""
+        if not more_tools:
+            return self
+        wider = object.__new__(type(self))
+        vars(wider).update(vars(self), keep_tools=(*self.keep_tools, *more_tools))
+        return wider
 
     def keeps_whole(self, tool: str) -> bool:
-        return _named(tool, self.keep_tools)
+        return is_named(tool, self.keep_tools)
 
     def is_private(self, tool: str, arguments: Any, text: str = "") -> bool:
         """The tool is private, an argument names a private path, or the result quotes lines from one."""
-        if _named(tool, self.private_tools):
-            return True
+        if self.private_tools:
+            names = [tool, *self._aliases(tool, arguments)] if self._aliases else [tool]
+            if any(is_named(name, self.private_tools) for name in names):
+                return True
         written, text = _plain("\n".join(_strings(arguments))), _plain(text)
-        if any(path.literal in text for path in self._paths):
+        if text and any(path.literal in text for path in self._paths):
             written = "\n".join([written, *re.findall(_SOURCES, text)])
-        return any(path.is_in(written) for path in self._paths)
+        return bool(written) and any(path.literal in written and path.regex.search(written) for path in self._paths)
 
 
-def items(listed: str) -> list[str]:
-    return [item.strip() for item in listed.split(",") if item.strip()]
+def is_retrieval(tool: str) -> bool:
+    """Whether this is one of the model's two tools. Their names are distinct enough for any prefix to count."""
+    return is_named(tool, _RETRIEVAL_PATTERNS)
+
+
+@lru_cache(maxsize=4096)
+def is_named(tool: str, patterns: tuple[str, ...]) -> bool:
+    """The one matcher of tool names. It ignores case and a host's prefix, and `*` stands for any characters."""
+    tool = tool.lower()
+    names = (each.lower() for each in patterns)
+    # The plain test first saves a hook's process from compiling anything for most names.
+    return any(_name_regex(name).fullmatch(tool) for name in names if name.rpartition("*")[2] in tool)
+
+
+@lru_cache(maxsize=256)
+def _name_regex(pattern: str) -> re.Pattern[str]:
+    return re.compile(_HOST_PREFIX + fnmatch.translate(re.sub(r"[?[]", r"[\g<0>]", pattern)))
 
 
 class _PathPattern:
@@ -76,18 +112,12 @@ class _PathPattern:
         self._glob = "/".join(names)
         self.literal = max(self._glob.replace("?", "*").replace("/", "*").split("*"), key=len)
 
-    def is_in(self, text: str) -> bool:
-        if self.literal not in text:
-            return False
+    @cached_property
+    def regex(self) -> re.Pattern[str]:
         char = f"[^{_BETWEEN_NAMES}]"
         wildcards = {"**/": rf"(?:{char}+/)*", "**": r"\S*", "*": f"{char}*", "?": char}
         body = "".join(wildcards.get(piece) or re.escape(piece) for piece in re.split(r"(\*\*/?|\*|\?)", self._glob))
-        return re.search(rf"(?<!{char}){body}(?![\w-]|\.\w)", text) is not None
-
-
-def _named(tool: str, patterns: list[str]) -> bool:
-    tool = tool.lower()
-    return any(fnmatchcase(tool, each.lower()) if "*" in each else tool == each.lower() for each in patterns)
+        return re.compile(rf"(?<!{char}){body}(?![\w-]|\.\w)")
 
 
 def _plain(text: str) -> str:

@@ -1,25 +1,19 @@
 """The options of every command. Each is also an `MCP_CONTEXT_*` variable, and the command line wins."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, Field, SecretStr, ValidationError
 
 from mcp_context.api import limits
+from mcp_context.config import environment
 from mcp_context.errors import InputError
-
-if TYPE_CHECKING:
-    from mcp_context.engine import Engine
-    from mcp_context.store.store import Store
 
 Transport = Literal["stdio", "sse", "http"]
 ToolSet = Literal["all", "host", "model"]
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="MCP_CONTEXT_", env_ignore_empty=True)
-
+class Settings(BaseModel):
     store: str | None = Field(default=None, repr=False)
     """A SQLite path, `:memory:` or a `postgresql://` URL. By default, a file in the user's data folder."""
     namespace: str = Field(default="default", min_length=1, max_length=limits.NAME_CHARS)
@@ -28,6 +22,10 @@ class Settings(BaseSettings):
     summary_attempts: int = Field(default=3, ge=1)
     hint: str | None = None
     mirror: Path | None = None
+    keep_tools: list[str] = []
+    private_tools: list[str] = []
+    private_paths: list[str] = []
+    max_bytes: int | None = Field(default=None, ge=256)
 
     transport: Transport = "stdio"
     tools: ToolSet = "all"
@@ -61,23 +59,8 @@ class Settings(BaseSettings):
             InputError: A value cannot be used.
         """
         try:
-            return cls(**{name: value for name, value in given.items() if value is not None})
+            return cls(**environment.chosen(**given))
         except ValidationError as invalid:
             error = invalid.errors()[0]
             name = str(error["loc"][0])
             raise InputError(f"--{name.replace('_', '-')} or MCP_CONTEXT_{name.upper()}: {error['msg']}.") from None
-
-    def engine(self, store: "Store | None" = None, *, namespace: str | None = None, shared: bool = False) -> "Engine":
-        """An engine with these settings. It opens, and later closes, a store of its own unless it is given one."""
-        from mcp_context.engine import Engine
-
-        return Engine(
-            self.store if store is None else store,
-            namespace=namespace or self.namespace,
-            search_all=self.search_all,
-            keep_rounds=self.keep_rounds,
-            summary_attempts=self.summary_attempts,
-            hint=self.hint,
-            mirror=self.mirror,
-            shared=shared,
-        )

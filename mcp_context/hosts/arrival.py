@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 from mcp_context import jsontext
 from mcp_context.api import limits
-from mcp_context.config.policy import Policy
+from mcp_context.config.policy import Policy, is_retrieval
 from mcp_context.conversation.pointers import Pointer
 from mcp_context.policy.calls import reads_file
 from mcp_context.policy.truncate import truncate
 from mcp_context.store.archive import archive_output
 from mcp_context.store.store import Store
-from mcp_context.tool_names import is_retrieval
 
 
 class Archive(NamedTuple):

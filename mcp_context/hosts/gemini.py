@@ -11,6 +11,7 @@ import os
 import sys
 from typing import Any
 
+from mcp_context.config import environment
 from mcp_context.config.policy import Policy
 from mcp_context.config.repository import namespace_of
 from mcp_context.hosts.arrival import Archive, text_of_blocks
@@ -29,7 +30,7 @@ def main() -> None:
         event = json.loads(sys.stdin.buffer.read())
         store = open_store(os.environ.get("MCP_CONTEXT_STORE"))
         try:
-            answer = after_tool(Archive(store, namespace_of(event["cwd"]), Policy.load(os.environ)), event)
+            answer = after_tool(Archive(store, namespace_of(event["cwd"]), Policy.of(environment.chosen())), event)
         finally:
             store.close()
     except Exception as error:

@@ -1,5 +1,6 @@
 """Truncating results before they are first sent, which costs neither cache nor reasoning."""
 
+from mcp_context.config.policy import is_retrieval
 from mcp_context.conversation import tokens
 from mcp_context.conversation.draft import View
 from mcp_context.conversation.facts import Result, StandIn
@@ -7,7 +8,6 @@ from mcp_context.errors import InputError
 from mcp_context.policy import cards
 from mcp_context.policy.calls import reads_file
 from mcp_context.policy.truncate import truncate
-from mcp_context.tool_names import is_retrieval
 
 _LONGEST_FILE_BYTES = 256 * 1024
 _SHORTEST_BYTES = 256

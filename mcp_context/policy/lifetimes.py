@@ -3,10 +3,10 @@
 import re
 
 from mcp_context import jsontext
+from mcp_context.config.policy import is_retrieval
 from mcp_context.conversation.facts import Entry, Result
 from mcp_context.formats.base import Call
 from mcp_context.policy.calls import purpose_of
-from mcp_context.tool_names import is_retrieval
 
 # In rounds.
 SPENT = 2

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from mcp_context.config.policy import RETRIEVAL, is_named, is_retrieval
 from mcp_context.errors import StoreError
 from mcp_context.search import index as segments
 from mcp_context.search.index import Member, Place, Segment
@@ -13,7 +14,6 @@ from mcp_context.search.pattern import Pattern
 from mcp_context.store.database import Conflict
 from mcp_context.store.records import Record
 from mcp_context.store.store import Conversation, Store
-from mcp_context.tool_names import RETRIEVAL, is_retrieval
 
 LONG_LINE_BYTES = 400
 _CLIP_BYTES = 120
@@ -57,7 +57,7 @@ def search(
             continue
         own_tool = candidate.meta.get("tool", "")
         # Answers of the retrieval tools are copies of other history.
-        if _is_tool(own_tool, tool) if tool else not is_retrieval(own_tool):
+        if is_named(own_tool, (tool,)) if tool else not is_retrieval(own_tool):
             text = _without_retrieval_calls(candidate, candidate.text().encode())
             # What a hook stored on arrival comes again as a result when the array is folded.
             if candidate.kind == "result":
@@ -188,12 +188,6 @@ def _boundary(text: bytes, position: int) -> int:
     while position < len(text) and text[position] & 0xC0 == 0x80:
         position -= 1
     return position
-
-
-def _is_tool(name: str, asked: str) -> bool:
-    """Hosts prefix the names of MCP tools."""
-    name, asked = name.lower(), asked.lower()
-    return name == asked or name.endswith(f"__{asked}")
 
 
 def _without_retrieval_calls(record: Record, text: bytes) -> bytes:

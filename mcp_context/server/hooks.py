@@ -4,12 +4,12 @@ import asyncio
 import json
 from collections import deque
 from collections.abc import Callable
-from os import environ
 from typing import Any
 
 from mcp import types
 
 from mcp_context.api.schemas import object_schema
+from mcp_context.config import environment
 from mcp_context.config.policy import Policy
 from mcp_context.engine import Engine
 from mcp_context.errors import InputError
@@ -33,7 +33,7 @@ _NAMES = [*_ON_ARRIVAL, *_ON_HISTORY]
 
 
 def hook_tools() -> list[Tool]:
-    rules = Policy.load(environ)
+    rules = Policy.of(environment.chosen())
     # Set up both for the user and for a project, Codex reports each call twice.
     recent: deque[tuple[Any, ...]] = deque(maxlen=16)
 

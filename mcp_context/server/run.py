@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 from mcp_context.config.settings import Settings
+from mcp_context.engine import Engine
 from mcp_context.errors import InputError
 from mcp_context.server.app import build_server
 from mcp_context.server.logs import log_to_stderr
@@ -29,7 +30,7 @@ def run(settings: Settings) -> None:
     """
     log_to_stderr()
     if settings.transport == "stdio":
-        with settings.engine() as engine, indexing(engine.store, [engine.namespace]):
+        with Engine.from_settings(settings) as engine, indexing(engine.store, [engine.namespace]):
             asyncio.run(_with_threads(serve_stdio(build_server(engine, settings))))
         return
     if settings.hooks or settings.repository:
@@ -42,7 +43,8 @@ def run(settings: Settings) -> None:
         namespaces = set(tokens.values())
         with closing(open_store(settings.store)) as store, indexing(store, namespaces):
             servers = {
-                name: build_server(settings.engine(store, namespace=name, shared=True), settings) for name in namespaces
+                name: build_server(Engine.from_settings(settings, store, namespace=name, shared=True), settings)
+                for name in namespaces
             }
             by_token = {token: servers[name] for token, name in tokens.items()}
             asyncio.run(_with_threads(web.serve_web(settings, listener, by_token, store)))

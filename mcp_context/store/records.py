@@ -4,9 +4,9 @@ import os
 import re
 from typing import Any, Literal, NamedTuple
 
+from mcp_context.config.policy import is_retrieval
 from mcp_context.formats import FORMATS
 from mcp_context.formats.parts import Part, text_of
-from mcp_context.tool_names import is_retrieval
 
 Kind = Literal["message", "result", "output", "step"]
 """

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from platformdirs import user_state_path
 
-from mcp_context.config import policy as rules
+from mcp_context.config import environment
+from mcp_context.config.policy import Policy
 from mcp_context.config.repository import namespace_of
 from mcp_context.errors import InputError
 
@@ -34,6 +35,10 @@ class Receipt:
     @property
     def path(self) -> Path:
         return _folder() / f"{self.name}.json"
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return environment.settings_in(self.variables)
 
     @property
     def store(self) -> str:
@@ -63,11 +68,10 @@ def covering(path: Path) -> list[Receipt]:
     return [each for each in _all() if not each.project or namespace_of(each.project) == namespace_of(path)]
 
 
-def rules_for(path: Path) -> rules.Policy:
+def rules_for(path: Path) -> Policy:
     """Everything that is private for the repository at `path`, in any host or by the environment."""
-    here = [each.variables for each in covering(path)]
-    lists = (rules.PRIVATE_TOOLS, rules.PRIVATE_PATHS)
-    return rules.Policy.load({name: ",".join(each.get(name, "") for each in (os.environ, *here)) for name in lists})
+    settings = environment.merged(environment.chosen(), *(each.settings for each in covering(path)))
+    return Policy(private_tools=settings.get("private_tools", ()), private_paths=settings.get("private_paths", ()))
 
 
 def _all() -> list[Receipt]:

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from mcp_context.config.policy import Policy
+from mcp_context import Engine, InputError
+from mcp_context.config.policy import Policy, is_retrieval
 from mcp_context.hosts.privacy import masked
 
 
@@ -72,3 +73,43 @@ def test_masking_takes_out_a_private_round_and_leaves_the_next_with_the_same_id(
     copy = masked(messages, Policy(private_paths=["vault"]))
     assert "hunter2" not in json.dumps(copy) and "vault" not in json.dumps(copy)
     assert copy[2:] == messages[2:] and json.dumps(messages) == before
+
+
+@pytest.mark.parametrize(
+    ("pattern", "tool", "named"),
+    [
+        ("bash", "Bash", True),
+        ("ba*", "Bash", True),
+        ("ba", "Bash", False),
+        ("fetch", "mcp__web__fetch", True),
+        ("fetch", "mcp_web_fetch", True),
+        ("fetch", "web.fetch", True),
+        ("fetch", "prefetch", False),
+        ("fetch", "git_fetch", False),
+        ("mcp__vault__*", "mcp__vault__get", True),
+        ("mcp__vault__*", "mcp__web__get", False),
+        ("a[1]?", "a[1]?", True),
+        ("a[1]?", "a1b", False),
+    ],
+)
+def test_kept_and_private_tools_are_named_alike(pattern, tool, named):
+    assert Policy(keep_tools=[pattern]).keeps_whole(tool) is named
+    assert Policy().keeping([pattern]).keeps_whole(tool) is named
+    assert Policy(private_tools=[pattern]).is_private(tool, {}) is named
+
+
+def test_the_retrieval_tools_are_known_under_each_hosts_prefix():
+    for prefix in ("", "mcp__x__", "mcp_x_", "x_", "x.", "mcp-context_"):
+        assert is_retrieval(f"{prefix}read_history") and is_retrieval(f"{prefix}grep_history")
+    assert not is_retrieval("slack_get_thread_history") and not is_retrieval("read_history_file")
+
+
+def test_an_engine_adds_its_lists_to_the_variables(monkeypatch):
+    monkeypatch.setenv("MCP_CONTEXT_PRIVATE_TOOLS", "vault, bank")
+    monkeypatch.setenv("MCP_CONTEXT_MAX_BYTES", "300")
+    policy = Engine(":memory:", private_tools=["mail"]).policy
+    assert (policy.private_tools, policy.max_bytes) == (("vault", "bank", "mail"), 300)
+    assert Engine(":memory:", max_bytes=400).policy.max_bytes == 400
+    monkeypatch.setenv("MCP_CONTEXT_MAX_BYTES", "2k")
+    with pytest.raises(InputError, match="MCP_CONTEXT_MAX_BYTES"):
+        Engine(":memory:")
