@@ -1,27 +1,20 @@
 """`history.jsonl`: one record a line, for grep and jq, and for moving a history between stores with its refs."""
 
 from collections.abc import Iterator
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from mcp_context import jsontext
 from mcp_context.errors import InputError
-from mcp_context.store.records import REF, Record
+from mcp_context.store.records import REF, Kind, Record
 from mcp_context.store.store import Conversation, Store
 
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
 _OWN_KEYS = ("conversation", "seq", "kind", "ref", "time", "content")
-_REQUIRED = {
-    "message": {"format", "key", "tokens", "round"},
-    "result": {"format", "key", "tokens", "round", "tool", "call"},
-    "output": {"tool", "call"},
-    "step": {"rounds", "keep"},
-}
-_TYPES = {
-    int: {"tokens", "round", "born", "thinking_tokens", "rounds", "keep", "sent"},
-    str: {"key", "tool", "call", "call_id", "thinking", "foreign"},
-    list: {"results", "paths", "add", "stand_ins", "spans", "unthought"},
-    dict: {"memory"},
-}
 _LATEST_TIME = 1e11
+_MOST_ROUNDS = 2**63 - 1
 
 
 def export_lines(store: Store, conversation: Conversation, start: int = 0, stop: int | None = None) -> Iterator[str]:
@@ -71,12 +64,22 @@ def _record(line: dict[str, Any]) -> Record:
 
 
 def _is_sound(record: Record) -> bool:
+    """Raises a ValueError where the JSON does not follow its schema."""
     fields = record.body if record.kind == "step" else record.meta
-    if not 0 <= record.at <= _LATEST_TIME or not fields.keys() >= _REQUIRED[record.kind]:
+    # As JSON, since that is where strict pydantic takes an array for a tuple.
+    _validator(record.kind).validate_json(jsontext.well_formed(jsontext.compact(fields)), strict=True)
+    if not 0 <= record.at <= _LATEST_TIME:
         return False
-    if any(type(fields[name]) is not kind for kind, names in _TYPES.items() for name in names & fields.keys()):
-        return False
-    if record.kind != "step":
-        return bool(REF.fullmatch(record.ref or "")) and isinstance(record.text(), str)
-    shapes = (list(map(type, row[:4])) for row in fields.get("stand_ins", []))
-    return record.ref is None and 0 <= fields["rounds"] < 2**63 and all(s == [str, str, int, int] for s in shapes)
+    if record.kind == "step":
+        return record.ref is None and 0 <= fields["rounds"] <= _MOST_ROUNDS
+    return bool(REF.fullmatch(record.ref or "")) and isinstance(record.text(), str)
+
+
+@cache
+def _validator(kind: Kind) -> "TypeAdapter[Any]":
+    # Imported late, because a hook that only writes a mirror should start quickly.
+    from pydantic import TypeAdapter
+
+    from mcp_context.store.schema import MessageMeta, OutputMeta, ResultMeta, Step
+
+    return TypeAdapter({"message": MessageMeta, "result": ResultMeta, "output": OutputMeta, "step": Step}[kind])

@@ -10,10 +10,10 @@ from mcp_context.formats.parts import Part, text_of
 
 Kind = Literal["message", "result", "output", "step"]
 """
-message: a message with its results taken out. `meta`: format, key, tokens, round, results (refs), paths, born.
-result: the content of one result. `meta`: format, key, tokens, round, tool, call, call_id.
-output: a text that came on its own, outside any array. `meta`: tool, call.
-step: what one call changed, which is the order of messages and the decisions taken. It has no ref.
+message: a message with its results taken out.
+result: the content of one result.
+output: a text that came on its own, outside any array.
+step: what one call changed. It has no ref.
 """
 
 # Digits cost the same number of tokens whichever they are, so no decision depends on the luck of a ref.
@@ -27,7 +27,9 @@ class Record(NamedTuple):
     ref: str | None
     at: float
     meta: dict[str, Any]
+    """By its kind, a `MessageMeta`, `ResultMeta` or `OutputMeta` of `schema.py`; empty for a step."""
     body: Any
+    """The original; for a step, a `Step`."""
     seq: int = -1
     """Its place in the conversation, once stored."""
 

@@ -1,0 +1,95 @@
+"""The JSON that a record holds beside its content. These keys are in users' stores and exports, so they never change.
+
+A field that is not required is left out when it is empty, zero or false. Tuples are stored, and come back, as lists.
+Messages are numbered from 0 in the order of their arrival, whichever branch they are on. An edit mark is a number that
+stands for all our edits to the messages before some point: equal marks mean that they were shown alike.
+"""
+
+from typing import Any, NotRequired
+
+# Before Python 3.12, pydantic can only check this TypedDict.
+from typing_extensions import TypedDict
+
+MessageRange = tuple[int, int]
+"""The number of a first message, and the number after the last."""
+
+StoredReplacement = tuple[str, str, int, int]
+"""A result's ref, the text shown in its place, the tokens then shown, and the age in rounds from which that holds.
+
+The age is 0 for a truncation, which always holds.
+"""
+
+StoredSpan = tuple[list[MessageRange], dict[str, Any], str, int, int]
+"""Some messages, the one message shown in their place, its text, its tokens, and the age from which that holds.
+
+The age is 0 for a summary, which always holds.
+"""
+
+
+class _FromArray(TypedDict):
+    format: str
+    """The name of the format that it arrived in."""
+    round: int
+    """The tool round that it belongs to, counted from 1 on its branch; 0 before the first."""
+    key: str
+    """A digest that recognises it when the host sends it again."""
+    tokens: int
+    """Its size by our own count; for a message, without its results."""
+    foreign: NotRequired[str]
+    """The ref in it, when it is itself a placeholder or a note from another conversation."""
+
+
+class MessageMeta(_FromArray):
+    """Of a message, whose content is stored without its results."""
+
+    results: NotRequired[list[str]]
+    """The refs of its results, in order."""
+    paths: NotRequired[list[list[str | int]]]
+    """For each of those results, the keys and indexes that lead to its place in the message."""
+    thinking: NotRequired[str]
+    """A digest of its signed thinking."""
+    thinking_tokens: NotRequired[int]
+    """The size of that thinking."""
+    born: NotRequired[int]
+    """The edit mark under which the model wrote that thinking, or -1 when it is not known."""
+    ill_formed: NotRequired[bool]
+    """Whether it holds half of a surrogate pair, which is mended before it is sent."""
+
+
+class OutputMeta(TypedDict):
+    """Of a text that came on its own, outside any array."""
+
+    tool: str
+    """The name of the tool that gave it, or empty when that is not known."""
+    call: str
+    """The call's arguments on one short line."""
+
+
+class ResultMeta(_FromArray, OutputMeta):
+    """Of one tool result from an array."""
+
+    call_id: NotRequired[str]
+    """The start of the id that pairs it with its call; empty in a format that has none."""
+
+
+class Step(TypedDict):
+    """What one call changed: the order of the messages, and the decisions taken. It is a step record's content."""
+
+    rounds: int
+    """How many tool rounds the branch has after the call."""
+    keep: int
+    """How many leading messages of the branch stay as they were."""
+    add: NotRequired[list[MessageRange]]
+    """The messages that follow those."""
+    stripped: NotRequired[list[tuple[int, bool]]]
+    """Each message that the host began or ceased to send without its thinking, and whether it now does."""
+    stand_ins: NotRequired[list[StoredReplacement]]
+    """The new placeholders and truncations."""
+    spans: NotRequired[list[StoredSpan]]
+    """The new notes and summaries."""
+    unthought: NotRequired[list[int]]
+    """The messages whose thinking is removed for good."""
+    memory: NotRequired[dict[str, Any]]
+    """The values that changed among those that the policies carry from call to call."""
+    sent: NotRequired[int]
+    """The edit mark of the whole request that the call returned."""
