@@ -1,4 +1,4 @@
-"""What is taken out of one long session, and when. After a deliberate change: `pytest --inline-snapshot=fix`.
+"""What is taken out of one long session, and when.
 
 A log has a line for each request that took something out. It gives the round, the tokens before and after,
 `first_changed`, and the rounds whose results were cut or folded, with `b` for the second result of a round.

@@ -1,0 +1,337 @@
+"""What stands in place of a folded result."""
+# ruff: noqa: E501
+
+from inline_snapshot import snapshot
+
+from mcp_context import Engine
+from tests.core.dialects import ANTHROPIC, OPENAI
+from tests.snapshots.example import BUILD, READ, SCREENSHOT, TEST, conversation
+from tests.snapshots.refs import with_stable_refs
+
+
+def fold(engine, messages):
+    return with_stable_refs(engine.fold_history(messages, keep_rounds=1, timing="now").messages)
+
+
+def test_cards_read_the_same_in_every_format(engine, dialect):
+    *cards, _ = dialect.texts(fold(engine, conversation(dialect, READ, TEST, BUILD)))
+    assert cards == snapshot(
+        [
+            "[Folded 121 tokens read_history(ref=REF1) names: line_total unit_price tax_rate refund_total]",
+            "[Folded 90 tokens read_history(ref=REF2) names: test_invoice test_half_cents_round_up make_invoice invoice_total]",
+            "[Folded 677 tokens read_history(ref=REF3)]",
+        ]
+    )
+
+
+def test_pruning_writes_the_same_cards(engine, dialect):
+    messages = conversation(dialect, READ, TEST, BUILD)
+    pruned = engine.prune_results(messages, conversation="pruned", target_tokens=1, keep_recent=0, min_chars=0)
+    assert with_stable_refs(pruned.messages) == fold(engine, messages)
+
+
+def test_a_card_with_little_room_lists_the_names_that_are_frequent_and_short(engine):
+    card, _ = OPENAI.texts(fold(engine, conversation(OPENAI, READ)))
+    assert "line_total" in card
+    assert "lookup_regional_surcharge" not in card
+
+
+def test_a_card_leaves_out_names_that_are_still_in_sight(engine):
+    messages = [*conversation(OPENAI, READ), OPENAI.user("Look at line_total and tax_rate.")]
+    assert OPENAI.texts(fold(engine, messages))[0] == snapshot(
+        "[Folded 121 tokens read_history(ref=REF1) names: lookup_regional_surcharge unit_price invoice_total refund_total]"
+    )
+
+
+def test_the_card_of_an_image(engine):
+    assert ANTHROPIC.envelopes(fold(engine, conversation(ANTHROPIC, SCREENSHOT)))[0] == snapshot(
+        {
+            "type": "tool_result",
+            "tool_use_id": "call_shot",
+            "content": [{"type": "text", "text": "[Folded 304 tokens with media read_history(ref=REF1)]"}],
+            "is_error": False,
+        }
+    )
+
+
+def test_a_card_with_the_hosts_own_hint():
+    with Engine(":memory:", hint="run `history show {ref}`") as engine:
+        assert OPENAI.texts(fold(engine, conversation(OPENAI, READ)))[0] == snapshot(
+            "[Folded 121 tokens ref=REF1: run `history show REF1` names: line_total unit_price invoice_total tax_rate refund_total]"
+        )
+
+
+def test_the_whole_request(engine, dialect):
+    assert (
+        fold(engine, conversation(dialect, READ, TEST))
+        == snapshot(
+            {
+                "openai": [
+                    {"role": "user", "content": "The invoice total is a cent too low. Fix it."},
+                    {
+                        "role": "assistant",
+                        "content": "I'll take a look.",
+                        "tool_calls": [
+                            {
+                                "id": "call_read",
+                                "type": "function",
+                                "function": {"name": "read_file", "arguments": '{"path": "shop/invoice.py"}'},
+                            },
+                            {
+                                "id": "call_test",
+                                "type": "function",
+                                "function": {"name": "bash", "arguments": '{"command": "pytest -q"}'},
+                            },
+                        ],
+                    },
+                    {
+                        "role": "tool",
+                        "tool_call_id": "call_read",
+                        "content": "[Folded 121 tokens read_history(ref=REF1) names: line_total unit_price tax_rate refund_total]",
+                    },
+                    {
+                        "role": "tool",
+                        "tool_call_id": "call_test",
+                        "content": "[Folded 90 tokens read_history(ref=REF2) names: test_invoice test_half_cents_round_up make_invoice invoice_total]",
+                    },
+                    {
+                        "role": "assistant",
+                        "content": None,
+                        "tool_calls": [
+                            {
+                                "id": "call_status",
+                                "type": "function",
+                                "function": {"name": "bash", "arguments": '{"command": "git status"}'},
+                            }
+                        ],
+                    },
+                    {"role": "tool", "tool_call_id": "call_status", "content": "nothing to commit"},
+                ],
+                "responses": [
+                    {"role": "user", "content": "The invoice total is a cent too low. Fix it."},
+                    {
+                        "type": "message",
+                        "role": "assistant",
+                        "phase": "commentary",
+                        "content": [{"type": "output_text", "text": "I'll take a look.", "annotations": []}],
+                    },
+                    {
+                        "type": "function_call",
+                        "name": "read_file",
+                        "arguments": '{"path": "shop/invoice.py"}',
+                        "call_id": "call_read",
+                    },
+                    {
+                        "type": "function_call",
+                        "name": "bash",
+                        "arguments": '{"command": "pytest -q"}',
+                        "call_id": "call_test",
+                    },
+                    {
+                        "type": "function_call_output",
+                        "call_id": "call_read",
+                        "output": "[Folded 121 tokens read_history(ref=REF1) names: line_total unit_price tax_rate refund_total]",
+                    },
+                    {
+                        "type": "function_call_output",
+                        "call_id": "call_test",
+                        "output": "[Folded 90 tokens read_history(ref=REF2) names: test_invoice test_half_cents_round_up make_invoice invoice_total]",
+                    },
+                    {
+                        "type": "function_call",
+                        "name": "bash",
+                        "arguments": '{"command": "git status"}',
+                        "call_id": "call_status",
+                    },
+                    {"type": "function_call_output", "call_id": "call_status", "output": "nothing to commit"},
+                ],
+                "anthropic": [
+                    {"role": "user", "content": "The invoice total is a cent too low. Fix it."},
+                    {
+                        "role": "assistant",
+                        "content": [
+                            {"type": "text", "text": "I'll take a look."},
+                            {
+                                "type": "tool_use",
+                                "id": "call_read",
+                                "name": "read_file",
+                                "input": {"path": "shop/invoice.py"},
+                            },
+                            {"type": "tool_use", "id": "call_test", "name": "bash", "input": {"command": "pytest -q"}},
+                        ],
+                    },
+                    {
+                        "role": "user",
+                        "content": [
+                            {
+                                "type": "tool_result",
+                                "tool_use_id": "call_read",
+                                "content": "[Folded 121 tokens read_history(ref=REF1) names: line_total unit_price tax_rate refund_total]",
+                                "is_error": False,
+                            },
+                            {
+                                "type": "tool_result",
+                                "tool_use_id": "call_test",
+                                "content": "[Folded 90 tokens read_history(ref=REF2) names: test_invoice test_half_cents_round_up make_invoice invoice_total]",
+                                "is_error": True,
+                            },
+                        ],
+                    },
+                    {
+                        "role": "assistant",
+                        "content": [
+                            {
+                                "type": "tool_use",
+                                "id": "call_status",
+                                "name": "bash",
+                                "input": {"command": "git status"},
+                            }
+                        ],
+                    },
+                    {
+                        "role": "user",
+                        "content": [
+                            {
+                                "type": "tool_result",
+                                "tool_use_id": "call_status",
+                                "content": "nothing to commit",
+                                "is_error": False,
+                            }
+                        ],
+                    },
+                ],
+                "gemini": [
+                    {"role": "user", "parts": [{"text": "The invoice total is a cent too low. Fix it."}]},
+                    {
+                        "role": "model",
+                        "parts": [
+                            {"text": "I'll take a look."},
+                            {
+                                "functionCall": {
+                                    "id": "call_read",
+                                    "name": "read_file",
+                                    "args": {"path": "shop/invoice.py"},
+                                },
+                                "thoughtSignature": "c2lnbmVk",
+                            },
+                            {"functionCall": {"id": "call_test", "name": "bash", "args": {"command": "pytest -q"}}},
+                        ],
+                    },
+                    {
+                        "role": "user",
+                        "parts": [
+                            {
+                                "functionResponse": {
+                                    "id": "call_read",
+                                    "name": "read_file",
+                                    "response": {
+                                        "output": "[Folded 121 tokens read_history(ref=REF1) names: line_total unit_price tax_rate refund_total]"
+                                    },
+                                }
+                            },
+                            {
+                                "functionResponse": {
+                                    "id": "call_test",
+                                    "name": "bash",
+                                    "response": {
+                                        "error": "[Folded 90 tokens read_history(ref=REF2) names: test_invoice test_half_cents_round_up make_invoice invoice_total]"
+                                    },
+                                }
+                            },
+                        ],
+                    },
+                    {
+                        "role": "model",
+                        "parts": [
+                            {
+                                "functionCall": {
+                                    "id": "call_status",
+                                    "name": "bash",
+                                    "args": {"command": "git status"},
+                                },
+                                "thoughtSignature": "c2lnbmVk",
+                            }
+                        ],
+                    },
+                    {
+                        "role": "user",
+                        "parts": [
+                            {
+                                "functionResponse": {
+                                    "id": "call_status",
+                                    "name": "bash",
+                                    "response": {"output": "nothing to commit"},
+                                }
+                            }
+                        ],
+                    },
+                ],
+                "ai-sdk": [
+                    {"role": "user", "content": "The invoice total is a cent too low. Fix it."},
+                    {
+                        "role": "assistant",
+                        "content": [
+                            {"type": "text", "text": "I'll take a look."},
+                            {
+                                "type": "tool-call",
+                                "toolCallId": "call_read",
+                                "toolName": "read_file",
+                                "input": {"path": "shop/invoice.py"},
+                            },
+                            {
+                                "type": "tool-call",
+                                "toolCallId": "call_test",
+                                "toolName": "bash",
+                                "input": {"command": "pytest -q"},
+                            },
+                        ],
+                    },
+                    {
+                        "role": "tool",
+                        "content": [
+                            {
+                                "type": "tool-result",
+                                "toolCallId": "call_read",
+                                "toolName": "read_file",
+                                "output": {
+                                    "type": "text",
+                                    "value": "[Folded 121 tokens read_history(ref=REF1) names: line_total unit_price tax_rate refund_total]",
+                                },
+                            },
+                            {
+                                "type": "tool-result",
+                                "toolCallId": "call_test",
+                                "toolName": "bash",
+                                "output": {
+                                    "type": "error-text",
+                                    "value": "[Folded 90 tokens read_history(ref=REF2) names: test_invoice test_half_cents_round_up make_invoice invoice_total]",
+                                },
+                            },
+                        ],
+                    },
+                    {
+                        "role": "assistant",
+                        "content": [
+                            {
+                                "type": "tool-call",
+                                "toolCallId": "call_status",
+                                "toolName": "bash",
+                                "input": {"command": "git status"},
+                            }
+                        ],
+                    },
+                    {
+                        "role": "tool",
+                        "content": [
+                            {
+                                "type": "tool-result",
+                                "toolCallId": "call_status",
+                                "toolName": "bash",
+                                "output": {"type": "text", "value": "nothing to commit"},
+                            }
+                        ],
+                    },
+                ],
+            }
+        )[dialect.name]
+    )

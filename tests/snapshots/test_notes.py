@@ -1,0 +1,191 @@
+"""What stands in place of a whole round under `style="rounds"`."""
+# ruff: noqa: E501
+
+from inline_snapshot import snapshot
+
+from tests.snapshots.example import READ, TEST, conversation
+from tests.snapshots.refs import with_stable_refs
+
+
+def test_the_whole_request(engine, dialect):
+    """Gemini takes no note, so there only the results are folded."""
+    reply = engine.fold_history(conversation(dialect, READ, TEST), keep_rounds=1, timing="now", style="rounds")
+    assert (
+        with_stable_refs(reply.messages)
+        == snapshot(
+            {
+                "openai": [
+                    {"role": "user", "content": "The invoice total is a cent too low. Fix it."},
+                    {
+                        "role": "assistant",
+                        "content": """\
+I'll take a look.
+[Folded 1 read_file, 1 bash: call_read read_history(ref=REF1) line_total unit_price invoice_total tax_rate refund_total; call_test read_history(ref=REF2) test_invoice test_half_cents_round_up make_invoice AssertionError]\
+""",
+                    },
+                    {
+                        "role": "assistant",
+                        "content": None,
+                        "tool_calls": [
+                            {
+                                "id": "call_status",
+                                "type": "function",
+                                "function": {"name": "bash", "arguments": '{"command": "git status"}'},
+                            }
+                        ],
+                    },
+                    {"role": "tool", "tool_call_id": "call_status", "content": "nothing to commit"},
+                ],
+                "responses": [
+                    {"role": "user", "content": "The invoice total is a cent too low. Fix it."},
+                    {
+                        "type": "message",
+                        "role": "assistant",
+                        "phase": "commentary",
+                        "content": [{"type": "output_text", "text": "I'll take a look.", "annotations": []}],
+                    },
+                    {
+                        "role": "assistant",
+                        "content": "[Folded 1 read_file, 1 bash: call_read read_history(ref=REF1) line_total unit_price invoice_total tax_rate refund_total; call_test read_history(ref=REF2) test_invoice test_half_cents_round_up make_invoice AssertionError]",
+                    },
+                    {
+                        "type": "function_call",
+                        "name": "bash",
+                        "arguments": '{"command": "git status"}',
+                        "call_id": "call_status",
+                    },
+                    {"type": "function_call_output", "call_id": "call_status", "output": "nothing to commit"},
+                ],
+                "anthropic": [
+                    {"role": "user", "content": "The invoice total is a cent too low. Fix it."},
+                    {
+                        "role": "assistant",
+                        "content": """\
+I'll take a look.
+[Folded 1 read_file, 1 bash: call_read read_history(ref=REF1) line_total unit_price invoice_total tax_rate refund_total; call_test failed read_history(ref=REF2) test_invoice test_half_cents_round_up make_invoice AssertionError]\
+""",
+                    },
+                    {
+                        "role": "assistant",
+                        "content": [
+                            {
+                                "type": "tool_use",
+                                "id": "call_status",
+                                "name": "bash",
+                                "input": {"command": "git status"},
+                            }
+                        ],
+                    },
+                    {
+                        "role": "user",
+                        "content": [
+                            {
+                                "type": "tool_result",
+                                "tool_use_id": "call_status",
+                                "content": "nothing to commit",
+                                "is_error": False,
+                            }
+                        ],
+                    },
+                ],
+                "gemini": [
+                    {"role": "user", "parts": [{"text": "The invoice total is a cent too low. Fix it."}]},
+                    {
+                        "role": "model",
+                        "parts": [
+                            {"text": "I'll take a look."},
+                            {
+                                "functionCall": {
+                                    "id": "call_read",
+                                    "name": "read_file",
+                                    "args": {"path": "shop/invoice.py"},
+                                },
+                                "thoughtSignature": "c2lnbmVk",
+                            },
+                            {"functionCall": {"id": "call_test", "name": "bash", "args": {"command": "pytest -q"}}},
+                        ],
+                    },
+                    {
+                        "role": "user",
+                        "parts": [
+                            {
+                                "functionResponse": {
+                                    "id": "call_read",
+                                    "name": "read_file",
+                                    "response": {
+                                        "output": "[Folded 121 tokens read_history(ref=REF1) names: line_total unit_price tax_rate refund_total]"
+                                    },
+                                }
+                            },
+                            {
+                                "functionResponse": {
+                                    "id": "call_test",
+                                    "name": "bash",
+                                    "response": {
+                                        "error": "[Folded 90 tokens read_history(ref=REF2) names: test_invoice test_half_cents_round_up make_invoice invoice_total]"
+                                    },
+                                }
+                            },
+                        ],
+                    },
+                    {
+                        "role": "model",
+                        "parts": [
+                            {
+                                "functionCall": {
+                                    "id": "call_status",
+                                    "name": "bash",
+                                    "args": {"command": "git status"},
+                                },
+                                "thoughtSignature": "c2lnbmVk",
+                            }
+                        ],
+                    },
+                    {
+                        "role": "user",
+                        "parts": [
+                            {
+                                "functionResponse": {
+                                    "id": "call_status",
+                                    "name": "bash",
+                                    "response": {"output": "nothing to commit"},
+                                }
+                            }
+                        ],
+                    },
+                ],
+                "ai-sdk": [
+                    {"role": "user", "content": "The invoice total is a cent too low. Fix it."},
+                    {
+                        "role": "assistant",
+                        "content": """\
+I'll take a look.
+[Folded 1 read_file, 1 bash: call_read read_history(ref=REF1) line_total unit_price invoice_total tax_rate refund_total; call_test failed read_history(ref=REF2) test_invoice test_half_cents_round_up make_invoice AssertionError]\
+""",
+                    },
+                    {
+                        "role": "assistant",
+                        "content": [
+                            {
+                                "type": "tool-call",
+                                "toolCallId": "call_status",
+                                "toolName": "bash",
+                                "input": {"command": "git status"},
+                            }
+                        ],
+                    },
+                    {
+                        "role": "tool",
+                        "content": [
+                            {
+                                "type": "tool-result",
+                                "toolCallId": "call_status",
+                                "toolName": "bash",
+                                "output": {"type": "text", "value": "nothing to commit"},
+                            }
+                        ],
+                    },
+                ],
+            }
+        )[dialect.name]
+    )
