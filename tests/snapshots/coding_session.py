@@ -40,6 +40,7 @@ class _Agent:
         other = rng.choice([name for name in self.files if name != module])
         yield Step([self.ticket(module)])
         yield Step([self.tests(module, failures=rng.randint(1, 4))], "First I'll reproduce it.")
+        yield Step([self.fixtures(module)])
         yield Step([self.search(rng.choice(_NOUNS))])
         yield Step([self.read(module), self.read(other)] if rng.random() < 0.5 else [self.read(module)])
         if rng.random() < 0.4:
@@ -86,6 +87,11 @@ class _Agent:
     def read(self, module):
         numbered = (f"{number:>4}\t{line}" for number, line in enumerate(self.files[module], 1))
         return self.use("read_file", {"path": f"shop/{module}.py"}, "\n".join(numbered))
+
+    def fixtures(self, module):
+        """A short file that is never edited. Such code stays in use for longest."""
+        lines = self.source(f"{module}_tests", self.rng.randint(10, 30))
+        return self.use("read_file", {"path": f"tests/{module}_fixtures.py"}, "\n".join(lines))
 
     def search(self, noun):
         hits = [

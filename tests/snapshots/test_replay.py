@@ -71,122 +71,132 @@ def _thinking_blocks(messages):
 def test_fit_context():
     log, digest = replay("fit_context", OLDER_MODEL, context_window=200_000)
     assert log == snapshot("""\
- 8:  9595 >  5670 from   2: folded 1 1b 3 4 5
-15:  6843 >  2107 from   4: folded 2 5b 7 8 10 12
-18: 11222 >  9904 from  38: cut 18
-20: 10304 >  3942 from  38: folded 18
-22:  4189 >  3958 from  42: folded 20
-28: 15356 >  9614 from  50: folded 23 24 25
-32: 10383 > 10029 from  64: folded 30
-33: 10373 >  3654 from  30: folded 14 15 16 17 22 27 28
-36: 15637 > 12264 from  78: cut 36
-38: 12828 >  6413 from  78: folded 36
-39:  8162 >  5754 from  70: folded 32 33 34 35
-43:  6439 >  6151 from  88: folded 41
-44:  6485 >  4395 from  82: folded 38 39
-49: 11051 >  5365 from  96: folded 44 45 46b
-50:  5572 >  5092 from 104: folded 48
-57:  9720 >  9473 from 120: folded 55
-59:  9720 >  9264 from 124: folded 57
-65: 15733 > 11047 from 132: folded 60 61 62 62b
-69: 11760 > 11434 from 146: folded 67
-70: 11886 >  6380 from  94: folded 43 46 50 51 52 53 59 64 65
-73: 21197 > 19174 from 160: cut 73
-75: 19518 >  7342 from 154: folded 70 71 72b 73
-77:  7596 >  7391 from 164: folded 75
-78:  8236 >  7447 from 158: folded 72
-81 rounds, 691625 tokens sent
+ 7: 15342 > 11294 from  14: cut 7
+ 9: 11580 >  5222 from  14: folded 7
+10:  8275 >  4183 from   2: folded 1 1b 2 3 5 6
+14:  5029 >  4626 from  24: folded 12
+16:  4873 >  4771 from  28: folded 14
+21: 14441 > 12943 from  44: cut 21
+23: 13499 >  3506 from   8: folded 4 9 10 16 17 19 21
+25:  3753 >  3381 from  48: folded 23
+30: 17413 > 16005 from  64: cut 30
+32: 16489 > 10059 from  64: folded 30
+33: 15272 >  8652 from  42: folded 20 25 26 28 29
+37:  9179 >  9047 from  74: folded 35
+38:  9565 >  4390 from  68: folded 32 33
+45:  8367 >  8118 from  92: folded 43
+46:  8735 >  6173 from  80: folded 37 38 40 41
+50: 18596 > 16648 from 108: cut 50
+52: 17150 >  5807 from  84: folded 39 41b 45 46 48 49b 50
+54:  6142 >  5790 from 112: folded 52
+56:  6038 >  5845 from 116: folded 54
+61: 20884 > 16251 from 132: cut 61
+63: 16505 > 10075 from 132: folded 61
+64: 13125 >  9437 from 122: folded 56 57 59 60
+68: 10072 >  9823 from 142: folded 66
+69: 10069 >  6963 from 136: folded 63 64
+75: 10115 >  8802 from 154: folded 71 72
+78: 10426 >  9125 from 160: folded 74 75
+82:  9849 >  9518 from 172: folded 80
+83:  9832 >  8472 from 166: folded 77 78
+89: 11022 >  9603 from 178: folded 82 83 85 86
+92: 10858 >  9829 from 190: folded 88 89
+95 rounds, 812341 tokens sent
 """)
-    assert digest == snapshot("b3a0341dc83d5f18")
+    assert digest == snapshot("285c8c9bb52fd349")
 
 
 def test_fit_context_with_bound_thinking():
     log, digest = replay("fit_context", BINDING_MODEL, context_window=200_000)
     assert log == snapshot("""\
-15: 10768 >  2214 from   2: folded 1 1b 2 3 4 5 5b 7 8, lost 15 thinking
-18: 11329 > 10011 from  38: cut 18
-35: 25296 >  5887 from  20: folded 10 12 14 15 16 17 18 20 22 23 24 25 27 28, lost 22 thinking
-36: 15743 > 12370 from  78: cut 36
-53: 26199 >  8338 from  64: folded 30 32 33 34 35 36 38 39 41 43 44 45 46 46b, lost 20 thinking
-73: 32030 > 30007 from 160: cut 73
-80: 31732 >  7277 from 104: folded 48 50 51 52 53 55 57 59 60 61 62 62b 64 65 67 69 70 71 72 72b 73, lost 29 thinking
-81 rounds, 1301138 tokens sent
+ 7: 15342 > 11294 from  14: cut 7
+17: 15968 >  2405 from   2: folded 1 1b 2 3 4 5 6 7 9 10, lost 17 thinking
+21: 11833 > 10335 from  44: cut 21
+30: 25170 > 23762 from  64: cut 30
+38: 30504 >  9189 from  24: folded 12 14 16 17 18 19 20 21 23 25 26 28 29 30, lost 23 thinking
+50: 26206 > 24258 from 108: cut 50
+57: 25759 >  5698 from  58: folded 27 32 33 35 37 38 39 40 41 41b 43 45 46 48 49 49b 50, lost 21 thinking
+61: 20321 > 15688 from 132: cut 61
+75: 23025 >  8717 from 102: folded 47 52 54 56 57 59 60 61 63 64 66 68, lost 19 thinking
+95 rounds, 1510494 tokens sent
 """)
-    assert digest == snapshot("706d229ac9c84b90")
+    assert digest == snapshot("54da7da16b63aa9c")
 
 
 def test_fit_context_where_an_edit_costs_encrypted_reasoning():
     log, digest = replay("fit_context", "gpt-6.2", dialect=RESPONSES, context_window=200_000)
     assert log == snapshot("""\
-15: 10780 >  2316 from   6: folded 1 1b 2 3 4 5 5b 7 8
-18: 11429 > 10111 from  70: cut 18
-35: 25382 >  6105 from  40: folded 10 12 14 15 16 17 18 20 22 23 24 25 27 28
-36: 15963 > 12590 from 137: cut 36
-53: 26409 >  8668 from 114: folded 30 32 33 34 35 36 38 39 41 43 44 45 46 46b
-73: 32356 > 30333 from 280: cut 73
-80: 32060 >  7779 from 183: folded 48 50 51 52 53 55 57 59 60 61 62 62b 64 65 67 69 70 71 72 72b 73
-81 rounds, 1318786 tokens sent
+ 7: 15352 > 11304 from  27: cut 7
+17: 15976 >  2515 from   6: folded 1 1b 2 3 4 5 6 7 9 10
+21: 11939 > 10441 from  78: cut 21
+30: 25268 > 23860 from 111: cut 30
+38: 30600 >  9423 from  45: folded 12 14 16 17 18 19 20 21 23 25 26 28 29 30
+50: 26434 > 24486 from 188: cut 50
+57: 25983 >  6048 from 101: folded 27 32 33 35 37 38 39 40 41 41b 43 45 46 48 49 49b 50
+61: 20667 > 16034 from 228: cut 61
+75: 23365 >  9171 from 176: folded 47 52 54 56 57 59 60 61 63 64 66 68
+95 rounds, 1534738 tokens sent
 """)
-    assert digest == snapshot("681cdb10e6ad5180")
+    assert digest == snapshot("35f8b090b7a90960")
 
 
 def test_fit_context_in_a_small_window():
     log, digest = replay("fit_context", OLDER_MODEL, context_window=20_000)
     assert log == snapshot("""\
- 8:  9595 >  5670 from   2: folded 1 1b 3 4 5
-15:  6843 >  2107 from   4: folded 2 5b 7 8 10 12
-18: 11222 >  9904 from  38: cut 18
-20: 10304 >  3942 from  38: folded 18
-22:  4189 >  3958 from  42: folded 20
-27: 10143 >  2948 from  30: folded 14 15 16 17 22 23 24 25
-32:  8930 >  8582 from  64: folded 30
-33:  8926 >  3672 from  58: folded 27 28
-36: 15655 >  7536 from  70: cut 36, folded 32 33 34 35
-38:  8100 >  4025 from  78: folded 36
-43:  6459 >  6168 from  88: folded 41
-44:  6502 >  4400 from  82: folded 38 39
-46: 10381 >  7690 from  94: cut 46b, folded 43 44 45
-49:  8365 >  5237 from 100: folded 46b
-50:  5444 >  4964 from 104: folded 48
-57:  9592 >  9345 from 120: folded 55
-59:  9592 >  9136 from 124: folded 57
-62: 14035 >  7852 from 100: cut 62b, folded 46 50 51 52 53 59 60 61
-65:  9422 >  6847 from 136: folded 62 62b
-69:  7560 >  7234 from 146: folded 67
-70:  7686 >  6380 from 140: folded 64 65
-72: 12691 >  9092 from 158: cut 72b
-73: 17598 >  8551 from 152: cut 73, folded 69 70 71 72 72b
-75:  8895 >  6425 from 160: folded 73
-77:  6679 >  6474 from 164: folded 75
-81 rounds, 581708 tokens sent
+ 7: 15342 >  7211 from   2: cut 7, folded 1 1b 2 3 4 5 6
+ 9:  7497 >  1241 from  14: folded 7
+14:  5140 >  4737 from  24: folded 12
+16:  4984 >  4882 from  28: folded 14
+21: 14552 >  7798 from  18: cut 21, folded 9 10 16 17 18 19 20
+23:  8354 >  2599 from  44: folded 21
+25:  2846 >  2471 from  48: folded 23
+30: 16503 >  7983 from  54: cut 30, folded 25 26 27 28 29
+32:  8467 >  3447 from  64: folded 30
+37:  9187 >  9055 from  74: folded 35
+38:  9573 >  4094 from  68: folded 32 33
+45:  8071 >  7822 from  92: folded 43
+46:  8439 >  5874 from  80: folded 37 38 40 41
+50: 18297 >  7987 from  84: cut 50, folded 39 41b 45 46 47 48 49 49b
+52:  8489 >  5028 from 108: folded 50
+54:  5363 >  5011 from 112: folded 52
+56:  5259 >  5066 from 116: folded 54
+61: 20105 >  7988 from 122: cut 61, folded 56 57 58 59 60
+63:  8242 >  5502 from 132: folded 61
+68:  9187 >  8938 from 142: folded 66
+69:  9184 >  6078 from 136: folded 63 64
+75:  9230 >  7917 from 154: folded 71 72
+78:  9541 >  8240 from 160: folded 74 75
+82:  8964 >  8633 from 172: folded 80
+83:  8947 >  7587 from 166: folded 77 78
+89: 10137 >  8718 from 178: folded 82 83 85 86
+92:  9973 >  8944 from 190: folded 88 89
+95 rounds, 680311 tokens sent
 """)
-    assert digest == snapshot("01d699f38026fb01")
+    assert digest == snapshot("15ff2214a4da7178")
 
 
 def test_fold_history():
     log, digest = replay("fold_history", OLDER_MODEL)
     assert log == snapshot("""\
-15: 10768 >  2304 from   2: folded 1 1b 2 3 4 5 5b 7 8
-34: 24959 >  9210 from  20: folded 10 12 14 15 16 17 18 20 22 23 24 25 27
-45: 24470 >  6692 from  60: folded 28 30 32 33 34 35 36 38
-60: 18419 >  6183 from  84: folded 39 41 43 44 45 46 46b 48 50 51 52 53
-81: 30083 >  7839 from 120: folded 55 57 59 60 61 62 62b 64 65 67 69 70 71 72 72b 73
-81 rounds, 1346067 tokens sent
+17: 20016 >  2507 from   2: folded 1 1b 2 3 4 5 6 7 9 10
+37: 32994 >  8850 from  24: folded 12 14 16 17 18 19 20 21 23 25 26 27 28 29 30
+57: 27886 >  5987 from  68: folded 32 33 35 37 38 39 40 41 41b 43 45 46 47 48 49 49b 50
+73: 26532 >  7818 from 112: folded 52 54 56 57 58 59 60 61 63 64 66
+95 rounds, 1643127 tokens sent
 """)
-    assert digest == snapshot("f971aa499d19acec")
+    assert digest == snapshot("b4b3fee930fe3f1c")
 
 
 def test_fold_history_with_bound_thinking():
     log, digest = replay("fold_history", BINDING_MODEL)
     assert log == snapshot("""\
-15: 10768 >  2214 from   2: folded 1 1b 2 3 4 5 5b 7 8, lost 15 thinking
-34: 24869 >  8994 from  20: folded 10 12 14 15 16 17 18 20 22 23 24 25 27, lost 21 thinking
-45: 24254 >  6404 from  60: folded 28 30 32 33 34 35 36 38, lost 12 thinking
-60: 18131 >  5793 from  84: folded 39 41 43 44 45 46 46b 48 50 51 52 53, lost 17 thinking
-80: 29653 >  7283 from 120: folded 55 57 59 60 61 62 62b 64 65 67 69 70 71 72 72b 73, lost 21 thinking
-81 rounds, 1304707 tokens sent
+17: 20016 >  2405 from   2: folded 1 1b 2 3 4 5 6 7 9 10, lost 17 thinking
+37: 32892 >  8616 from  24: folded 12 14 16 17 18 19 20 21 23 25 26 27 28 29 30, lost 22 thinking
+57: 27652 >  5621 from  68: folded 32 33 35 37 38 39 40 41 41b 43 45 46 47 48 49 49b 50, lost 22 thinking
+72: 26081 >  7508 from 112: folded 52 54 56 57 58 59 60 61 63 64, lost 16 thinking
+95 rounds, 1605315 tokens sent
 """)
-    assert digest == snapshot("833d581f8b17f065")
+    assert digest == snapshot("b1008a9d4e7cd1c6")
 
 
 @pytest.mark.parametrize("model", [OLDER_MODEL, BINDING_MODEL])
