@@ -21,6 +21,7 @@ from pathlib import Path
 
 from benchmarks.corpus import arrays_in
 from mcp_context import Engine, jsontext
+from mcp_context.search import index
 from mcp_context.search.pattern import Pattern
 from mcp_context.search.search import search
 from mcp_context.store.export import export_lines
@@ -69,7 +70,7 @@ def build(engine, arrays, size):
             planted += 1
         if stored >= size:
             break
-    engine.store.index(NAMESPACE)
+    index.update(engine.store, NAMESPACE)
 
 
 def export(store: Store, path):
@@ -114,7 +115,7 @@ def disk(arrays, folder):
             calls = [index for index, message in enumerate(messages) if message.get("type") == "function_call"]
             for end in sorted({*answers, *calls, len(messages)} - {0}):
                 engine.fit_context(messages[:end], conversation="talk", context_window=10**6)
-            engine.store.index(NAMESPACE)
+            index.update(engine.store, NAMESPACE)
         yield len(jsontext.to_bytes(messages)), path.stat().st_size - empty, empty
         path.unlink()
 

@@ -6,6 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from benchmarks.stress import talk
 from benchmarks.stress.servers import processes
 from mcp_context import Engine
+from mcp_context.search import index
 from mcp_context.store.records import REF
 
 _together = None
@@ -54,5 +55,5 @@ def _write(task):
             text = talk.output(f"output{number}/{count - 1}")
             originals[engine.archive_output(text, conversation="common").ref] = text
             if count % 4 == number % 4:
-                engine.store.index("default")
+                index.update(engine.store, "default")
     return originals, folded, time.perf_counter() - start

@@ -17,6 +17,7 @@ from mcp_context.cli.scope import Held, Scope, note_other_stores, open_scope
 from mcp_context.cli.terminal import counted, note, one_line, say, say_json
 from mcp_context.config.repository import namespace_of
 from mcp_context.errors import InputError
+from mcp_context.search import index
 from mcp_context.store.export import export_lines
 from mcp_context.store.store import default_location, open_store
 
@@ -59,7 +60,7 @@ def import_files(
                 advance(1)
         with terminal.progress("Indexing", None):
             for space in {each.namespace for each in importer.imported}:
-                opened.index(space)
+                index.update(opened, space)
 
     new, bad = sum(each.new for each in importer.imported), sum(map(len, importer.bad_lines.values()))
     if as_json:

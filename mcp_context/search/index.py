@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from mcp_context import jsontext
 from mcp_context.store import packing
-from mcp_context.store.database import Conflict, Needles
+from mcp_context.store.database import Conflict, RequiredWords
 from mcp_context.store.records import Record
-from mcp_context.store.store import Conversation, Store, key
+from mcp_context.store.rows import encode_name
+from mcp_context.store.store import Conversation, Store
 
 SEGMENT_BYTES = 256 * 1024
 _MOST_WORD_BYTES = 2**20
@@ -63,6 +64,13 @@ def build(records: Iterable[Record], onto: Segment | None = None) -> Iterator[Se
         yield Segment(bytes(text), members.copy)
 
 
+def update(store: Store, namespace: str, stop: Callable[[], bool] = bool) -> None:
+    """Bring a namespace's index up to date, or return soon after `stop()` is true. Searches are right without it."""
+    for conversation in store.conversations(namespace, unindexed=True):
+        if not stop():
+            seal(store, conversation, stop)
+
+
 def seal(store: Store, conversation: Conversation, stop: Callable[[], bool] = bool) -> None:
     """Index a conversation's new records, unless another process is doing the same."""
     with store.database.reading() as connection:
@@ -86,19 +94,20 @@ def seal(store: Store, conversation: Conversation, stop: Callable[[], bool] = bo
             )
 
 
-def places(store: Store, namespace: str, conversation: Conversation | None, needles: Needles) -> list[Place]:
-    """The stored segments that may hold the needles."""
-    holding, parameters = store.database.holding_words(needles, among_few=bool(conversation)) if needles else ("", [])
+def places(store: Store, namespace: str, conversation: Conversation | None, required: RequiredWords) -> list[Place]:
+    """The stored segments that may hold the required words."""
+    database = store.database
+    holding, parameters = database.holding_words(required, among_few=bool(conversation)) if required else ("", [])
     if conversation:
-        condition = f"(words IS NULL OR {holding}) AND conversation = ?" if needles else "conversation = ?"
+        condition = f"(words IS NULL OR {holding}) AND conversation = ?" if required else "conversation = ?"
     else:
         # An index serves each half of the union, and then the work follows the number of candidates.
         ids = f"SELECT id FROM segments WHERE {holding} UNION ALL SELECT id FROM segments WHERE words IS NULL"
         condition = "(SELECT namespace FROM conversations c WHERE c.id = conversation) = ?"
-        condition = f"id IN ({ids}) AND {condition}" if needles else condition
+        condition = f"id IN ({ids}) AND {condition}" if required else condition
     sql = f"SELECT at, conversation, first_seq FROM segments WHERE {condition}"
-    parameters.append(conversation.id if conversation else key(namespace))
-    with store.database.reading() as connection:
+    parameters.append(conversation.id if conversation else encode_name(namespace))
+    with database.reading() as connection:
         return [Place(*row) for row in connection.execute(sql, parameters).fetchall()]
 
 

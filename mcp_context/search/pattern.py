@@ -8,9 +8,9 @@ import re2
 from mcp_context import jsontext
 from mcp_context.api import limits
 from mcp_context.errors import InputError
-from mcp_context.search import required_words as needles
+from mcp_context.search import required_words
 
-_SYNTAX = re.compile(rf"{needles.ESCAPE}|\(\?P?<\w+>|\(\?[a-zA-Z-]+", re.DOTALL)
+_SYNTAX = re.compile(rf"{required_words.ESCAPE}|\(\?P?<\w+>|\(\?[a-zA-Z-]+", re.DOTALL)
 _TEXT_ANCHOR = re.compile(r"\\[Az]|\(\?[a-zA-Z]*-[a-zA-Z]*m")
 
 
@@ -27,7 +27,7 @@ class Pattern:
         options.log_errors, options.literal, options.never_capture = False, literal, True
         options.case_sensitive = any(map(str.isupper, pattern if literal else _SYNTAX.sub("", pattern)))
         # A pattern that spells out a line break may cross one.
-        options.never_nl = "\n" not in pattern and (literal or "\\n" not in re.findall(needles.ESCAPE, pattern))
+        options.never_nl = "\n" not in pattern and (literal or "\\n" not in re.findall(required_words.ESCAPE, pattern))
         try:
             self.regex: Any = re2.compile((pattern if literal else f"(?m){pattern}").encode(), options)
         except re2.error as error:
@@ -36,6 +36,6 @@ class Pattern:
                 f"Invalid pattern: {cause}. The syntax is RE2, without look-around or back-references. "
                 'For plain text, pass mode="literal".'
             ) from None
-        self.needles = needles.in_literal(pattern) if literal else needles.in_regex(pattern)
+        self.required_words = required_words.in_literal(pattern) if literal else required_words.in_regex(pattern)
         self.is_anchored_to_text = not literal and bool(_TEXT_ANCHOR.search(pattern))
         """It asks for the start or end of a whole text, so it cannot be run over several texts at once."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from mcp_context.search.index import spaced_words
-from mcp_context.store.database import Needles
+from mcp_context.store.database import RequiredWords
 
 ESCAPE = r"\\(?:[pPx]\{[^}]*\}|[pP].|x..|[0-7]+|.)"
 _TOKEN = re.compile(
@@ -16,22 +16,22 @@ _MOST_LISTS, _MOST_CHOICES, _MOST_GROUPS = 8, 32, 50
 _LONGEST = 64
 
 
-def in_literal(text: str) -> Needles:
+def in_literal(text: str) -> RequiredWords:
     words = spaced_words(text.encode()).decode().split(" ")
     return _best([[word[:_LONGEST]] for word in dict.fromkeys(words) if len(word) >= 3])
 
 
-def in_regex(pattern: str) -> Needles:
+def in_regex(pattern: str) -> RequiredWords:
     """For a pattern that RE2 has accepted. Whatever is not plainly required is left out."""
     if "\\Q" in pattern or pattern.count("(") > _MOST_GROUPS:
         return []
     return _in_group(_TOKEN.finditer(pattern))
 
 
-def _in_group(tokens: Iterator[re.Match[str]]) -> Needles:
+def _in_group(tokens: Iterator[re.Match[str]]) -> RequiredWords:
     """Reads up to the closing bracket."""
     # A branch is a list of characters and groups.
-    branches: list[list[str | Needles]] = [[]]
+    branches: list[list[str | RequiredWords]] = [[]]
     for token in tokens:
         if token[0] == ")":
             break
@@ -46,15 +46,15 @@ def _in_group(tokens: Iterator[re.Match[str]]) -> Needles:
     required = [_in_branch(branch) for branch in branches]
     if len(required) == 1:
         return required[0]
-    choices = [needle for needles in required if needles for needle in needles[0]]
+    choices = [word for of_branch in required if of_branch for word in of_branch[0]]
     return [choices] if all(required) and len(choices) <= _MOST_CHOICES else []
 
 
-def _in_branch(branch: list[str | Needles]) -> Needles:
+def _in_branch(branch: list[str | RequiredWords]) -> RequiredWords:
     text = "".join(item if isinstance(item, str) else " " for item in branch)
     return _best(in_literal(text) + [choices for item in branch if not isinstance(item, str) for choices in item])
 
 
-def _best(needles: Needles) -> Needles:
-    """Long needles are rare."""
-    return sorted(needles, key=lambda choices: -min(map(len, choices)))[:_MOST_LISTS]
+def _best(required: RequiredWords) -> RequiredWords:
+    """Long words are rare."""
+    return sorted(required, key=lambda choices: -min(map(len, choices)))[:_MOST_LISTS]

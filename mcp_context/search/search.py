@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mcp_context.config.policy import RETRIEVAL, is_named, is_retrieval
 from mcp_context.errors import StoreError
-from mcp_context.search import index as segments
+from mcp_context.search import index
 from mcp_context.search.index import Member, Place, Segment
 from mcp_context.search.pattern import Pattern
 from mcp_context.store.database import Conflict
@@ -69,7 +69,7 @@ def search(
 def _candidates(store: Store, namespace: str, name: str | None, pattern: Pattern) -> Iterator[tuple[float, int, int]]:
     """The time, conversation and seq of each record that may match. Their order does not depend on the index."""
     behind = _behind(store, namespace, name)
-    stored = segments.places(store, namespace, behind[0] if name else None, pattern.needles)
+    stored = index.places(store, namespace, behind[0] if name else None, pattern.required_words)
     tails = {each.id: each for each in behind if each.indexed_size < each.size}
     # Another process may since have indexed a part of a tail.
     places = [p for p in stored if p.conversation not in tails or p.first_seq < tails[p.conversation].indexed_length]
@@ -115,16 +115,16 @@ def _behind(store: Store, namespace: str, name: str | None) -> list[Conversation
     due = [each for each in behind if crowded or each.size - each.indexed_size > _UNINDEXED_BYTES]
     with suppress(StoreError):  # a store that cannot be written can still be searched
         for each in due:
-            segments.seal(store, each)
+            index.seal(store, each)
     return look() if due else behind
 
 
 def _matching_at(store: Store, place: Place, tail: Conversation | None, pattern: Pattern) -> Iterator[Member]:
     if tail and place.first_seq == tail.indexed_length:
         with suppress(Conflict):  # deleted meanwhile
-            for built in segments.build(store.records(tail, place.first_seq)):
+            for built in index.build(store.records(tail, place.first_seq)):
                 yield from _matching(built, pattern)
-    elif segment := segments.load(store, place.conversation, place.first_seq):
+    elif segment := index.load(store, place.conversation, place.first_seq):
         yield from (each for each in _matching(segment, pattern) if not tail or each.seq < tail.indexed_length)
 
 

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from mcp_context.config.settings import Settings
 from mcp_context.engine import Engine
 from mcp_context.errors import InputError
+from mcp_context.search import index
 from mcp_context.server.app import build_server
 from mcp_context.server.logs import log_to_stderr
 from mcp_context.server.stdio import serve_stdio
@@ -60,15 +61,15 @@ async def _with_threads(serving: Coroutine[None, None, None]) -> None:
 def indexing(store: Store, namespaces: Iterable[str]) -> Iterator[None]:
     stopped = threading.Event()
 
-    def index() -> None:
+    def keep_up() -> None:
         while not stopped.wait(INDEX_SECONDS):
             for namespace in namespaces:
                 try:
-                    store.index(namespace, stopped.is_set)
+                    index.update(store, namespace, stopped.is_set)
                 except Exception:
                     logger.exception("The search index was not updated. Searches stay complete, but slower.")
 
-    thread = threading.Thread(target=index, name="index", daemon=True)
+    thread = threading.Thread(target=keep_up, name="index", daemon=True)
     thread.start()
     try:
         yield

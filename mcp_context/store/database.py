@@ -40,7 +40,7 @@ SCHEMA = [
     "CREATE INDEX segments_without_words ON segments (id) WHERE words IS NULL",
 ]
 
-Needles = list[list[str]]
+RequiredWords = list[list[str]]
 """Pieces of words. A text qualifies when it holds at least one piece from each list."""
 
 
@@ -130,7 +130,7 @@ class Database(ABC):
             connection.close()
 
     @abstractmethod
-    def holding_words(self, needles: Needles, *, among_few: bool = False) -> tuple[str, list[Any]]:
+    def holding_words(self, required: RequiredWords, *, among_few: bool = False) -> tuple[str, list[Any]]:
         """A condition, with its parameters, for the segments whose `words` qualify. A few are read without an index."""
 
     @abstractmethod
@@ -189,6 +189,6 @@ class Database(ABC):
             self._idle.append(connection)
 
 
-def each_with_any(needles: Needles, condition: str) -> str:
-    """SQL with `condition`, which has one parameter, once for each needle in order."""
-    return " AND ".join(f"({' OR '.join([condition] * len(choices))})" for choices in needles)
+def each_with_any(required: RequiredWords, condition: str) -> str:
+    """SQL with `condition`, which has one parameter, once for each word in order."""
+    return " AND ".join(f"({' OR '.join([condition] * len(choices))})" for choices in required)

@@ -8,8 +8,10 @@ import shlex
 from pathlib import Path
 
 from mcp_context.errors import StoreError
+from mcp_context.store.deletion import MIRROR_FILE
 from mcp_context.store.export import export_lines
-from mcp_context.store.store import MIRROR_FILE, Store, key
+from mcp_context.store.rows import encode_name
+from mcp_context.store.store import Store
 
 _HEAD = re.compile(rb'\{"conversation":"(?:[^"\\]|\\.)*","seq":(\d+),')
 
@@ -22,7 +24,7 @@ class Mirror:
 
     def path(self, conversation: str) -> Path:
         plain = re.sub(r"[^A-Za-z0-9_-]+", "-", conversation)[:24].strip("-")
-        digest = hashlib.sha256(key(self._namespace) + b"\xff" + key(conversation)).hexdigest()[:12]
+        digest = hashlib.sha256(encode_name(self._namespace) + b"\xff" + encode_name(conversation)).hexdigest()[:12]
         return self._folder / f"{plain}-{digest}".lstrip("-") / MIRROR_FILE
 
     def hint(self, conversation: str) -> str:

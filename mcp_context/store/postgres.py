@@ -17,7 +17,7 @@ from mcp_context.store.database import (
     SCHEMA,
     Connection,
     Database,
-    Needles,
+    RequiredWords,
     Rows,
     each_with_any,
 )
@@ -76,9 +76,9 @@ class Postgres(Database):
         super().__init__(f"postgresql://{'/'.join(part or '' for part in where)}")
         self._turn_to_connect = threading.BoundedSemaphore(_CONNECTIONS)
 
-    def holding_words(self, needles: Needles, *, among_few: bool = False) -> tuple[str, list[Any]]:
-        patterns = ["%" + needle.replace("_", "\\_") + "%" for choices in needles for needle in choices]
-        return each_with_any(needles, "words LIKE ?"), patterns
+    def holding_words(self, required: RequiredWords, *, among_few: bool = False) -> tuple[str, list[Any]]:
+        patterns = ["%" + word.replace("_", "\\_") + "%" for choices in required for word in choices]
+        return each_with_any(required, "words LIKE ?"), patterns
 
     def reclaim(self) -> None:
         with self.reading() as connection:

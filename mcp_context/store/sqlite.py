@@ -16,7 +16,7 @@ from mcp_context.store.database import (
     SCHEMA,
     Connection,
     Database,
-    Needles,
+    RequiredWords,
     each_with_any,
 )
 
@@ -66,15 +66,15 @@ class Sqlite(Database):
         else:
             self._file = self._find_or_create()
 
-    def holding_words(self, needles: Needles, *, among_few: bool = False) -> tuple[str, list[Any]]:
-        def trigrams(needle: str) -> str:
-            return " AND ".join({f'"{needle[start : start + 3]}"' for start in range(len(needle) - 2)})
+    def holding_words(self, required: RequiredWords, *, among_few: bool = False) -> tuple[str, list[Any]]:
+        def trigrams(word: str) -> str:
+            return " AND ".join({f'"{word[start : start + 3]}"' for start in range(len(word) - 2)})
 
-        checks = each_with_any(needles, "words GLOB ?")
-        patterns = [f"*{needle}*" for choices in needles for needle in choices]
+        checks = each_with_any(required, "words GLOB ?")
+        patterns = [f"*{word}*" for choices in required for word in choices]
         if among_few:
             return checks, patterns
-        query = " AND ".join(f"({' OR '.join(map(trigrams, choices))})" for choices in needles)
+        query = " AND ".join(f"({' OR '.join(map(trigrams, choices))})" for choices in required)
         return f"id IN (SELECT rowid FROM segment_words(?)) AND {checks}", [query, *patterns]
 
     def reclaim(self) -> None:

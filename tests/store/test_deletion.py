@@ -5,6 +5,7 @@ import pytest
 
 from benchmarks.stress import talk
 from mcp_context import Engine, NotFound
+from mcp_context.search import index
 from mcp_context.store.store import open_store
 from tests.store.support import count, files_in, fold, output, rows
 
@@ -37,7 +38,7 @@ def test_no_piece_of_a_deleted_conversation_is_left_in_the_files(path):
                 for _ in range(200):
                     text = chance.randbytes(chance.choice([20, 100, 400, 600])).hex(" ", 4)
                     store.add("default", f"talk{chance.randrange(12)}", [output(text)])
-                store.index("default")
+                index.update(store, "default")
         held = store.conversations("default")
         for doomed, kept in ((held[:4], held[4:]), (held[4:9], held[9:])):
             values, size = (stored_values(store, doomed), stored_values(store, kept)), store.database.disk_bytes()
@@ -50,7 +51,7 @@ def test_the_word_index_forgets_a_deleted_conversation(path):
     with closing(open_store(path)) as store:
         store.add("default", "kept", [output(talk.output("kept"))])
         doomed = store.add("default", "doomed", [output("the password is 秘密鍵")])
-        store.index("default")
+        index.update(store, "default")
         # The index leaves out the first bytes of a term that it shares with the one before.
         trace = "密鍵".encode()
         assert any(trace in block for (block,) in rows(store, "SELECT block FROM segment_words_data"))
@@ -62,7 +63,7 @@ def test_the_refs_of_a_deleted_conversation_say_so_and_shared_content_survives(e
     messages = talk.conversation("shared", 3)
     doomed = fold(engine, [*messages, *talk.one_round(9, talk.output("secret")), *talk.one_round(10, "ok")], "doomed")
     kept = fold(engine, messages, "kept")
-    store.index("default")
+    index.update(store, "default")
     engine.delete_conversation("doomed")
     for ref in doomed.refs:
         with pytest.raises(NotFound, match=r"deleted.*Do not retry"):

@@ -6,6 +6,7 @@ from benchmarks.stress import talk
 from benchmarks.stress.postgres import PASSWORD
 from benchmarks.stress.servers import free_port
 from mcp_context import ContextError, Engine, StoreError
+from mcp_context.search import index
 from tests.store.support import fold
 
 MESSAGES = talk.conversation("talk", 6)
@@ -70,7 +71,7 @@ def test_a_user_who_owns_only_the_schema_can_do_everything_beside_another_progra
     cluster.run_sql("CREATE SCHEMA mcp_context AUTHORIZATION modest", url)
     with Engine(own_url, search_all=True) as engine:
         reply = fold(engine, MESSAGES)
-        engine.store.index("default")
+        index.update(engine.store, "default")
         assert reply.refs[0] in engine.grep_history("talk/0 7:")
         assert engine.store.database.disk_bytes() > 0
         engine.delete_conversation("talk")

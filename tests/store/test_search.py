@@ -8,8 +8,7 @@ import pytest
 
 from benchmarks.stress import talk
 from mcp_context import Engine, InputError
-from mcp_context.search import index as segments
-from mcp_context.search import search as searching
+from mcp_context.search import index
 from mcp_context.search.pattern import Pattern
 from mcp_context.search.search import search
 from mcp_context.store.store import open_store
@@ -59,8 +58,8 @@ def plain_scan(records, pattern):
 
 
 def test_a_search_finds_what_a_plain_scan_finds_however_much_is_indexed(store, monkeypatch):
-    monkeypatch.setattr(segments, "SEGMENT_BYTES", 60)
-    monkeypatch.setattr(searching, "_BATCH", 3)
+    monkeypatch.setattr(index, "SEGMENT_BYTES", 60)
+    monkeypatch.setattr("mcp_context.search.search._BATCH", 3)
     chance, stored = random.Random(0), []
     for stage in ("unindexed", "indexed", "partly indexed", "indexed"):
         for _ in range(15):
@@ -68,7 +67,7 @@ def test_a_search_finds_what_a_plain_scan_finds_however_much_is_indexed(store, m
             owner = store.add("default", f"talk{chance.randrange(3)}", [record])
             stored.append(((record.at, owner.id, owner.length), owner.name, record))
         if stage == "indexed":
-            store.index("default")
+            index.update(store, "default")
         assert bool(count(store, "segments")) == (stage != "unindexed")
         for pattern, source in random_patterns(chance, [record.body for _, _, record in stored], 30):
             name = chance.choice([None, None, None, owner.name])
@@ -77,14 +76,14 @@ def test_a_search_finds_what_a_plain_scan_finds_however_much_is_indexed(store, m
             assert [(h.record.ref, h.line, h.text) for h in hits] == list(plain_scan(records, pattern)), source
 
 
-def test_a_text_that_matches_holds_the_patterns_needles():
+def test_a_text_that_matches_holds_the_patterns_required_words():
     chance, checked = random.Random(1), 0
     texts = [random_text(chance) for _ in range(60)]
     for pattern, source in random_patterns(chance, texts, 1000):
-        for text in map(str.encode, texts if pattern.needles else ()):
+        for text in map(str.encode, texts if pattern.required_words else ()):
             if pattern.regex.search(text):
-                words, checked = segments.spaced_words(text).decode(), checked + 1
-                assert all(any(needle in words for needle in choices) for choices in pattern.needles), (source, text)
+                words, checked = index.spaced_words(text).decode(), checked + 1
+                assert all(any(word in words for word in choices) for choices in pattern.required_words), (source, text)
     assert checked > 1000
 
 
@@ -95,30 +94,30 @@ def test_a_rare_word_opens_only_the_segments_that_may_hold_it(pattern):
             store.add("default", f"talk{number}", [output(talk.output(number))])
         rare = store.add("default", "rare", [output("a rare_word, 珍しい言葉")])
         noise = store.add("default", "noise", [output(random.Random(0).randbytes(50_000).hex() + "rare_word")])
-        store.index("default")
-        found = segments.places(store, "default", None, Pattern(pattern).needles)
+        index.update(store, "default")
+        found = index.places(store, "default", None, Pattern(pattern).required_words)
         assert sorted(place.conversation for place in found) == [rare.id, noise.id]
 
 
 def test_indexing_can_be_stopped_and_goes_on_from_there(store, monkeypatch):
-    monkeypatch.setattr(segments, "SEGMENT_BYTES", 60)
+    monkeypatch.setattr(index, "SEGMENT_BYTES", 60)
     store.add("default", "talk", [output(talk.output(number, 2)) for number in range(10)])
-    store.index("default", lambda: count(store, "segments") == 3)
+    index.update(store, "default", lambda: count(store, "segments") == 3)
     assert count(store, "segments") == 3 and len(list(search(store, "default", Pattern(" 1: ")))) == 10
-    store.index("default")
+    index.update(store, "default")
     assert count(store, "segments") == 10 and store.conversations("default", unindexed=True) == []
 
 
 def test_a_search_survives_indexing_and_deletion_by_another_process(store, monkeypatch):
-    monkeypatch.setattr(segments, "SEGMENT_BYTES", 60)
-    monkeypatch.setattr(searching, "_UNINDEXED_BYTES", 10**9)
+    monkeypatch.setattr(index, "SEGMENT_BYTES", 60)
+    monkeypatch.setattr("mcp_context.search.search._UNINDEXED_BYTES", 10**9)
     held = [store.add("default", f"talk{at}", [output("indexed match", at)]) for at in (1.0, 2.0, 3.0)]
-    store.index("default")
+    index.update(store, "default")
     for each in held:
         store.add("default", each.name, [output("unindexed match " * 5, each.used) for _ in range(2)])
     hits = search(store, "default", Pattern("match"))
     first = next(hits)
-    store.index("default")
+    index.update(store, "default")
     store.delete([held[1]])
     assert [(hit.record.at, hit.record.seq) for hit in [first, *hits]] == [(at, n) for at in (3, 1) for n in (2, 1, 0)]
 

@@ -14,6 +14,7 @@ import pytest
 from benchmarks.stress import talk
 from benchmarks.stress.servers import processes
 from mcp_context import ContextError, Engine, StoreError
+from mcp_context.search import index
 from mcp_context.store.store import open_store
 from tests.store.support import exported, files_in, fold, rows
 
@@ -24,7 +25,7 @@ MESSAGES = talk.conversation("talk", 12)
 def reply(path):
     with Engine(path) as engine:
         reply = fold(engine, MESSAGES)
-        engine.store.index("default")
+        index.update(engine.store, "default")
     return reply
 
 

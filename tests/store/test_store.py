@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.stress import talk
 from mcp_context import Engine, InputError, NotFound, StoreError
+from mcp_context.search import index
 from mcp_context.store.database import Conflict
 from mcp_context.store.export import import_lines
 from mcp_context.store.store import open_store
@@ -20,7 +21,7 @@ def test_awkward_names_and_texts_are_plain_text(store):
     for text in AWKWARD:
         namespace, record = text[:20], output(f"before {text * 200} after")
         store.add(namespace, text, [record])
-        store.index(namespace)
+        index.update(store, namespace)
         assert store.record(namespace, record.ref, text).body == record.body
         assert [each.name for each in store.conversations(namespace)] == [text]
         found = Engine(store, namespace=namespace, search_all=True).grep_history(text[:20], mode="literal")

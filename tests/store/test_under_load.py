@@ -11,7 +11,7 @@ from mcp import Client
 from benchmarks.stress import kills, replicas, sizes, talk, writers
 from mcp_context import Engine
 from mcp_context.config.settings import Settings
-from mcp_context.search import index as segments
+from mcp_context.search import index
 from mcp_context.server.app import build_server
 from tests.store.support import exported, fold
 
@@ -77,7 +77,7 @@ def test_the_objects_in_memory_stop_growing_with_the_number_of_conversations():
 @pytest.mark.anyio
 async def test_a_search_that_hangs_holds_up_no_other_call(engine, monkeypatch):
     fold(engine, talk.conversation("talk", 3))
-    reached, released = hold_up(monkeypatch, segments, "build")
+    reached, released = hold_up(monkeypatch, index, "build")
     async with Client(build_server(engine, Settings())) as client, anyio.create_task_group() as tasks:
         tasks.start_soon(client.call_tool, "grep_history", {"pattern": "talk/0", "conversation": "talk"})
         assert await anyio.to_thread.run_sync(reached.wait, 30)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks.stress import talk
 from mcp_context import Engine
+from mcp_context.search import index
 from mcp_context.store.database import FORMAT_VERSION
 from mcp_context.store.export import export_lines
 
@@ -43,7 +44,7 @@ def fill(engine):
         calls.append({"messages": messages, "options": options, "returned": returned})
     deleted = engine.fold_history(arrays["folds"], conversation="deleted", **FOLD).refs
     engine.truncate_output(talk.output("indexed/0", 20), conversation="outputs", tool="bash", max_bytes=500)
-    engine.store.index(engine.namespace)
+    index.update(engine.store, engine.namespace)
     engine.archive_output("unindexed/0 7: a NUL \0 and half a pair \ud83d", conversation="outputs")
     engine.delete_conversation("deleted")
     held = engine.store.conversations(engine.namespace)
