@@ -19,7 +19,7 @@ options = parser.parse_args()
 
 transcripts = corpus.load(options.transcripts)[:: options.every]
 # These two start processes of their own, and also run alone.
-programs = {"hooks": ["tests.real_hosts.hook_time"], "search": ["benchmarks.search", str(options.transcripts)]}
+programs = {"hooks": ["benchmarks.hooks"], "search": ["benchmarks.search", str(options.transcripts)]}
 with tempfile.TemporaryDirectory() as folder:
     for part in options.only:
         if part in programs:

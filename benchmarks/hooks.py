@@ -1,4 +1,4 @@
-"""What a hook adds to a tool call: `python -m tests.real_hosts.hook_time`. It needs no host."""
+"""What a hook adds to a tool call: `python -m benchmarks.hooks`. It needs no host."""
 
 import asyncio
 import json
