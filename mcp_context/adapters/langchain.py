@@ -11,8 +11,8 @@ from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMes
 from langchain_core.tools import StructuredTool
 
 from mcp_context import jsontext
-from mcp_context.adapters import stand_in
-from mcp_context.adapters.stand_in import Added, Block, Piece, Role, StandIn
+from mcp_context.adapters import translation
+from mcp_context.adapters.translation import Added, Block, Piece, Role, Translation
 from mcp_context.client.api import BaseClient
 from mcp_context.client.operations import ConversationOptions, Operations, checked_options
 from mcp_context.client.plain import plain
@@ -80,7 +80,7 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
         call = request.tool_call
         text, images, is_error = yield from self._conversation(request.state).retrieval(call["name"], call["args"])
         blocks: list[Any] = [{"type": "image", "base64": data, "mime_type": mime} for mime, data in images]
-        content = [stand_in.text(text), *blocks] if images else text
+        content = [translation.text(text), *blocks] if images else text
         return ToolMessage(
             content, tool_call_id=call["id"], name=call["name"], status="error" if is_error else "success"
         )
@@ -89,8 +89,8 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any], *, asynchronous: bool
     ) -> Steps[ModelResponse[Any]]:
         conversation = self._conversation(request.state)
-        view = StandIn(list(_pieces(message)) for message in request.messages)
-        restore = partial(_restored, view, request.messages)
+        translated = Translation(list(_pieces(message)) for message in request.messages)
+        restore = partial(_restored, translated, request.messages)
         model = request.model
 
         def summarize(fitted: Messages, max_tokens: int) -> Any:
@@ -110,7 +110,9 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
             "model": getattr(model, "model_name", None) or getattr(model, "model", None),
             "context_window": (model.profile or {}).get("max_input_tokens"),
         }
-        response: ModelResponse[Any] = yield from conversation.turn(Request(view.array, send, summarize, _raw, options))
+        response: ModelResponse[Any] = yield from conversation.turn(
+            Request(translated.array, send, summarize, _raw, options)
+        )
         for message in response.result:
             message.response_metadata[_ID] = conversation.id
         return response
@@ -128,7 +130,7 @@ def _output_tools(request: ModelRequest[Any]) -> list[Any]:
 def _pieces(message: BaseMessage) -> Iterator[Piece]:
     if isinstance(message, ToolMessage):
         content = message.content if isinstance(message.content, str) else list(map(_block, message.content))
-        yield Piece("user", 0, stand_in.result(message.tool_call_id, content, is_error=message.status == "error"))
+        yield Piece("user", 0, translation.result(message.tool_call_id, content, is_error=message.status == "error"))
         return
     role: Role = (
         "system" if isinstance(message, SystemMessage) else "assistant" if isinstance(message, AIMessage) else "user"
@@ -136,9 +138,9 @@ def _pieces(message: BaseMessage) -> Iterator[Piece]:
     for at, item in enumerate(_items(message)):
         block = _block(item)
         if block["type"] in _CALL_BLOCKS:  # `tool_calls` has it too
-            block = stand_in.text("")
+            block = translation.text("")
         elif block["type"] == "tool_result":
-            block = stand_in.result(
+            block = translation.result(
                 block["tool_use_id"], block.get("content", ""), is_error=bool(block.get("is_error"))
             )
         elif block["type"] == "reasoning" and message.response_metadata.get("model_provider") == "anthropic":
@@ -150,7 +152,7 @@ def _pieces(message: BaseMessage) -> Iterator[Piece]:
         yield Piece(role, at, block)
     if isinstance(message, AIMessage):
         for call in (*message.tool_calls, *message.invalid_tool_calls):
-            yield Piece(role, -1, stand_in.call(call["id"], call["name"], plain(call["args"])))
+            yield Piece(role, -1, translation.call(call["id"], call["name"], plain(call["args"])))
 
 
 def _items(message: BaseMessage) -> Sequence[Any]:
@@ -159,18 +161,18 @@ def _items(message: BaseMessage) -> Sequence[Any]:
 
 def _block(item: Any) -> Block:
     if isinstance(item, str):
-        return stand_in.text(item)
+        return translation.text(item)
     block: Block = plain(item)
     if not isinstance(block.get("type"), str):
-        return stand_in.text(jsontext.compact(block))
+        return translation.text(jsontext.compact(block))
     if "base64" in block:  # LangChain's own spelling of media
         block["data"] = block.pop("base64")
     return block
 
 
-def _restored(view: StandIn, messages: list[AnyMessage], fitted: Messages) -> list[AnyMessage]:
+def _restored(translated: Translation, messages: list[AnyMessage], fitted: Messages) -> list[AnyMessage]:
     restored: list[AnyMessage] = []
-    for item in view.read(fitted):
+    for item in translated.read(fitted):
         if isinstance(item, Added):
             restored.append(AIMessage(item.text) if item.role == "assistant" else HumanMessage(item.text))
             continue
@@ -200,7 +202,7 @@ def _raw(response: Any) -> dict[str, Any] | None:
         return None
     about, usage = message.response_metadata, message.usage_metadata
     incomplete = (about.get("incomplete_details") or {}).get("reason")
-    return stand_in.reply(
+    return translation.reply(
         message.text,
         calls_tools=bool(message.tool_calls or message.invalid_tool_calls),
         finish_reason=about.get("finish_reason") or about.get("stop_reason") or about.get("done_reason") or incomplete,

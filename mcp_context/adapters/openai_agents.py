@@ -19,7 +19,7 @@ from agents import (
     Usage,
 )
 
-from mcp_context.adapters import stand_in
+from mcp_context.adapters import translation
 from mcp_context.client.api import AsyncConversation, BaseClient
 from mcp_context.client.operations import ConversationOptions
 from mcp_context.client.plain import plain_messages
@@ -30,6 +30,8 @@ from mcp_context.prompts import model_tools
 
 Context = TypeVar("Context")
 
+# The SDK has no public way to say that an answer was cut off, what it used (`_terminal_usage`), or that a model wraps
+# another (`_reports_dispatch`). So pyproject.toml bounds its version, and the tests cover all three.
 _CUT_OFF = ("reason='max_output_tokens'", "finish_reason='length'")
 _ITEM = "reasoning_item"
 _POSITIONAL = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
@@ -138,14 +140,14 @@ class _FittedModel(Model):
         items = (
             ItemHelpers.input_to_new_input_list(given["input"]) if isinstance(given["input"], str) else given["input"]
         )
-        array = list(map(_stand_in, plain_messages(items)))
+        array = list(map(_with_plain_thinking, plain_messages(items)))
         name = getattr(self.wrapped, "model", None)
         options = {"format": "responses", "model": name and str(name), "max_output_tokens": settings.max_tokens}
         request = Request(array, lambda fitted: send(**given | {"input": _restored(fitted)}), summarize, _raw, options)
         return await run_async(self._conversation.turn(request))
 
 
-def _stand_in(item: dict[str, Any]) -> dict[str, Any]:
+def _with_plain_thinking(item: dict[str, Any]) -> dict[str, Any]:
     """Claude's thinking, which arrives as a reasoning item, in a shape that the engine removes once it is stale."""
     about = item.get("provider_data") or {}
     if item.get("type") != "reasoning" or not about.get("thinking_blocks") or "claude" not in str(about.get("model")):
@@ -159,13 +161,13 @@ def _restored(fitted: Messages) -> Messages:
 
 def _raw(response: Any) -> dict[str, Any] | None:
     if isinstance(response, ModelBehaviorError):
-        usage = getattr(response, "_terminal_usage", None) or Usage()
-        return stand_in.reply(
+        usage = response._terminal_usage or Usage()
+        return translation.reply(
             "", calls_tools=False, finish_reason="length", tokens=(usage.input_tokens, usage.output_tokens)
         )
     if not isinstance(response, ModelResponse):
         return None
-    return stand_in.reply(
+    return translation.reply(
         "\n".join(filter(None, map(ItemHelpers.extract_text, response.output))),
         calls_tools=any(item.type.endswith("_call") for item in response.output),
         finish_reason="length"

@@ -16,8 +16,8 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 from pydantic_core import to_jsonable_python
 
-from mcp_context.adapters import stand_in
-from mcp_context.adapters.stand_in import Added, Block, Piece, StandIn
+from mcp_context.adapters import translation
+from mcp_context.adapters.translation import Added, Block, Piece, Translation
 from mcp_context.client.api import AsyncConversation, BaseClient
 from mcp_context.client.operations import ConversationOptions, checked_options
 from mcp_context.client.request import Messages, Request, forces_a_call, leaves_room_to_think
@@ -128,8 +128,8 @@ class _FittedModel(WrapperModel):
         settings: ModelSettings | None,
         parameters: ModelRequestParameters,
     ) -> Request:
-        view = StandIn(list(_pieces(message)) for message in messages)
-        restore = partial(_restored, view, messages)
+        translated = Translation(list(_pieces(message)) for message in messages)
+        restore = partial(_restored, translated, messages)
         merged: dict[str, Any] = {**(self.settings or {}), **(settings or {})}
 
         def summarize(fitted: Messages, max_tokens: int) -> Any:
@@ -148,7 +148,7 @@ class _FittedModel(WrapperModel):
             "context_window": self.context_window,
             "max_output_tokens": merged.get("max_tokens"),
         }
-        return Request(view.array, lambda fitted: send(restore(fitted)), summarize, _raw, options)
+        return Request(translated.array, lambda fitted: send(restore(fitted)), summarize, _raw, options)
 
 
 def _pieces(message: ai.ModelMessage) -> Iterator[Piece]:
@@ -159,25 +159,25 @@ def _pieces(message: ai.ModelMessage) -> Iterator[Piece]:
     for at, part in sorted(enumerate(message.parts), key=lambda pair: not isinstance(pair[1], ai.ToolReturnPart)):
         if isinstance(part, ai.ToolReturnPart):
             text = part.model_response_str(wrap_if_error=False)
-            content = [stand_in.text(text), *map(_content, part.files)] if part.files else text
-            yield Piece("user", at, stand_in.result(part.tool_call_id, content, is_error=part.outcome != "success"))
+            content = [translation.text(text), *map(_content, part.files)] if part.files else text
+            yield Piece("user", at, translation.result(part.tool_call_id, content, is_error=part.outcome != "success"))
         elif isinstance(part, ai.UserPromptPart):
             items = [part.content] if isinstance(part.content, str) else part.content
             yield from (Piece("user", at, _content(item)) for item in items)
         else:  # system prompts and the framework's own records, which must outlive a summary
-            yield Piece("system", at, stand_in.text(str(getattr(part, "content", None) or part.part_kind)))
+            yield Piece("system", at, translation.text(str(getattr(part, "content", None) or part.part_kind)))
 
 
 def _said(part: ai.ModelResponsePart, response: ai.ModelResponse) -> Block:
     if isinstance(part, ai.ToolCallPart):
-        return stand_in.call(part.tool_call_id, part.tool_name, to_jsonable_python(part.args_as_dict()))
+        return translation.call(part.tool_call_id, part.tool_name, to_jsonable_python(part.args_as_dict()))
     if isinstance(part, ai.ThinkingPart):
         by_claude = part.provider_name == "anthropic" or "claude" in (response.model_name or "")
         return {"type": "thinking", "thinking": part.content, "signature": part.signature if by_claude else None}
     if isinstance(part, ai.NativeToolCallPart):
-        return stand_in.text(f"{part.tool_name}({part.args_as_json_str()})")
+        return translation.text(f"{part.tool_name}({part.args_as_json_str()})")
     if isinstance(part, ai.NativeToolReturnPart):
-        return stand_in.text(part.model_response_str())
+        return translation.text(part.model_response_str())
     return _content(getattr(part, "content", None) or "")
 
 
@@ -190,13 +190,13 @@ def _content(item: Any) -> Block:
         return {"type": kind, "source": {"type": "url", "url": item.url}}
     if isinstance(item, ai.UploadedFile):
         return {"type": "document", "source": {"type": "file", "file_id": item.file_id}}
-    return stand_in.text(item if isinstance(item, str) else str(getattr(item, "content", "")))
+    return translation.text(item if isinstance(item, str) else str(getattr(item, "content", "")))
 
 
-def _restored(view: StandIn, messages: list[ai.ModelMessage], fitted: Messages) -> list[ai.ModelMessage]:
+def _restored(translated: Translation, messages: list[ai.ModelMessage], fitted: Messages) -> list[ai.ModelMessage]:
     instructions = next((m.instructions for m in reversed(messages) if isinstance(m, ai.ModelRequest)), None)
     restored: list[ai.ModelMessage] = []
-    for item in view.read(fitted):
+    for item in translated.read(fitted):
         if not isinstance(item, Added):
             message: Any = messages[item.message]
             if item.results or len(item.parts) < len(message.parts):
@@ -221,7 +221,7 @@ def _shrunk(part: Any, content: list[Block] | None) -> Any:
 def _raw(response: Any) -> dict[str, Any] | None:
     if not isinstance(response, ai.ModelResponse):
         return None
-    return stand_in.reply(
+    return translation.reply(
         response.text or "",
         calls_tools=bool(response.tool_calls),
         finish_reason=response.finish_reason,

@@ -324,6 +324,14 @@ def test_an_answer_cut_off_at_the_threshold_is_asked_for_again(agent, provider, 
     assert agent(client, lines=150, context_window=32_000) == "Done."
 
 
+def test_the_agents_sdk_is_not_told_that_a_fitted_model_reports_when_it_sends(client):
+    """A fitted model may send several requests for one turn, and each would be charged as a turn."""
+    model = agents.OpenAIResponsesModel(GPT, AsyncOpenAI(api_key="none"))
+    fitted = with_context(agents.Agent(name="engineer", model=model), client, "build").model
+
+    assert (model._reports_dispatch(stream=False), fitted._reports_dispatch(stream=False)) == (True, False)
+
+
 def test_the_agents_sdk_still_raises_for_an_answer_that_its_own_limit_cut_off(provider, client):
     provider.answers.append(Say("It was", cut_off=True))
 

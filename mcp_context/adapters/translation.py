@@ -39,7 +39,7 @@ class Added(NamedTuple):
     text: str
 
 
-class StandIn:
+class Translation:
     def __init__(self, messages: Iterable[Sequence[Piece]]) -> None:
         self.array: Messages = []
         self._results: dict[tuple[int, int], Any] = {}
