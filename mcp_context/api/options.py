@@ -1,6 +1,6 @@
 """Each operation's options, declared once for the Python API, the client and the MCP schemas."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Annotated, Any, Literal, Required, TypeVar, cast
 
@@ -143,6 +143,17 @@ def checked(kind: type[Options], options: Mapping[str, Any]) -> Options:
         causes = []
         for error in invalid.errors()[:5]:
             name = ".".join(map(str, error["loc"]))[:80]
-            unknown = error["type"] == "extra_forbidden"
-            causes.append(f"unknown argument {name!r}" if unknown else f"`{name}`: {error['msg']}")
+            plainly = {"extra_forbidden": f"unknown argument {name!r}", "missing": f"`{name}` is required"}
+            causes.append(plainly.get(error["type"], f"`{name}`: {error['msg']}"))
         raise InputError(f"{'; '.join(causes)}. The options are: {', '.join(kind.__annotations__)}.") from None
+
+
+def check_names(given: Mapping[str, Any], names: Iterable[str], required: Iterable[str] = ()) -> None:
+    """As `checked`, for arguments whose values are checked further on."""
+    checked(_with_any_values(tuple(names), tuple(required)), given)
+
+
+@cache
+def _with_any_values(names: tuple[str, ...], required: tuple[str, ...]) -> Any:
+    fields = {name: Required[Any] if name in required else Any for name in names}
+    return _closed(TypedDict("Arguments", fields, total=False))  # type: ignore[operator]

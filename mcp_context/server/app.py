@@ -11,11 +11,11 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 
 from mcp_context import prompts
-from mcp_context.api.schemas import Schema
+from mcp_context.api.options import check_names
 from mcp_context.config.settings import Settings
 from mcp_context.engine import Engine
 from mcp_context.errors import ContextError, InputError, StoreError
-from mcp_context.server import resources, splice
+from mcp_context.server import resources
 from mcp_context.server.host_tools import host_tools
 from mcp_context.server.model_tools import model_tools
 from mcp_context.server.tool import Call, Result, Tool, text_result
@@ -81,8 +81,10 @@ class _Handlers:
             raise MCPError(types.INVALID_PARAMS, f"Unknown tool {params.name[:80]!r}. The tools are: {known}.")
         call = Call(self.engine, params.arguments or {}, context.protocol_version)
         try:
-            _check_names(call.arguments, tool.declaration.input_schema)
-            return splice.set_aside(context.request, await tool.run(call))
+            # The arguments become a Python call, which must not fail on their names. The engine checks the values.
+            schema = tool.declaration.input_schema
+            check_names(call.arguments, schema["properties"], schema.get("required", ()))
+            return await tool.run(call)
         except Exception as error:
             kind = {"mcp-context/error": type(error).__name__}  # the Python client raises the same class
             return text_result(_explain(error, params.name)) | {"isError": True, "_meta": kind}
@@ -126,15 +128,6 @@ class _Handlers:
         except Exception as error:
             code = types.INVALID_PARAMS if isinstance(error, InputError) else types.INTERNAL_ERROR
             raise MCPError(code, _explain(error, context.method), error_data) from None
-
-
-def _check_names(arguments: dict[str, Any], schema: Schema) -> None:
-    """The arguments become a Python call, which must not fail on their names. The engine checks the values."""
-    names = schema["properties"]
-    causes = [f"unknown argument {name[:80]!r}" for name in arguments if name not in names]
-    causes += [f"`{name}` is required" for name in schema.get("required", ()) if name not in arguments]
-    if causes:
-        raise InputError(f"{'; '.join(causes[:5])}. The arguments are: {', '.join(names)}.")
 
 
 def _explain(error: Exception, operation: str) -> str:

@@ -8,12 +8,14 @@ from typing import Any
 import anyio
 from mcp.server import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.types import Message, Send
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mcp_context.api import limits
-from mcp_context.server import splice, wire
+from mcp_context.server import wire
 from mcp_context.server.connection import Connection
 
 _PING_SECONDS = 15
@@ -34,6 +36,8 @@ class Streamable:
             stateless=True,
             max_request_body_size=3 * limits.REQUEST_BYTES,  # ours comes first, and mending can triple a byte
         )
+        elsewhere = PlainTextResponse(f"This server speaks streamable HTTP at {self.path}.", 404)
+        self.app = Router([Route(self.path, self._answer, methods=["GET", "POST", "DELETE"])], default=elsewhere)
 
     def running(self) -> AbstractAsyncContextManager[None]:
         return self._manager.run()
@@ -41,26 +45,22 @@ class Streamable:
     def finish(self) -> None:
         """Nothing stays open between requests."""
 
-    async def handle(self, request: Request, send: Send) -> Response | None:
-        if request.scope["path"].rstrip("/") != self.path:
-            return PlainTextResponse(f"This server speaks streamable HTTP at {self.path}.", 404)
+    async def _answer(self, request: Request) -> Response:
         try:
             if int(request.headers.get("content-length", 0)) > limits.REQUEST_BYTES:
                 raise wire.too_large()
             body = (await _gather(request)).take()
             response = await self._exchange(request, body)
             # Only a body that the SDK turned down is looked at here, which spares all others a second parse.
-            if response[0]["status"] == 400:
+            if response.status_code == 400:
                 wire.load(body)
                 if (mended := wire.mend(body)) != body:
                     response = await self._exchange(request, mended)
         except wire.Refusal as refusal:
             return Response(wire.dump(refusal.reply), refusal.status, media_type="application/json")
-        for message in response:
-            await send(message)
-        return None
+        return response
 
-    async def _exchange(self, request: Request, body: bytes) -> list[Message]:
+    async def _exchange(self, request: Request, body: bytes) -> Response:
         unread: list[Message] = [{"type": "http.request", "body": body}]
         response: list[Message] = []
 
@@ -70,10 +70,10 @@ class Streamable:
         async def send(message: Message) -> None:
             response.append(message)
 
-        splice.offer(request)
         await self._manager.handle_request(request.scope, receive, send)
-        splice.put_back(request, response)
-        return response
+        start, *rest = response
+        content = b"".join(message.get("body", b"") for message in rest)
+        return Response(content, start["status"], Headers(raw=start["headers"]))
 
 
 class Sse:
@@ -85,6 +85,10 @@ class Sse:
     def __init__(self, server: Server[Any]) -> None:
         self._server = server
         self._sessions: dict[str, Connection] = {}
+        stream = Route(self.path, self._open)
+        stream.methods = {"GET"}  # without the HEAD that Starlette adds, which would open a session too
+        elsewhere = PlainTextResponse(f"This server speaks SSE: GET {self.path}.", 404)
+        self.app = Router([stream, Route(self._post_path, self._post, methods=["POST"])], default=elsewhere)
 
     def running(self) -> AbstractAsyncContextManager[None]:
         return nullcontext()
@@ -93,13 +97,10 @@ class Sse:
         for connection in self._sessions.values():
             connection.finish()
 
-    async def handle(self, request: Request, send: Send) -> Response | None:
-        route = request.method, request.scope["path"].rstrip("/")
-        if route == ("GET", self.path):
-            await self._stream(request, send)
-            return None
-        if route != ("POST", self._post_path):
-            return PlainTextResponse(f"This server speaks SSE: GET {self.path}.", 405 if route[1] == self.path else 404)
+    async def _open(self, _: Request) -> ASGIApp:
+        return self._stream
+
+    async def _post(self, request: Request) -> Response:
         connection = self._sessions.get(request.query_params.get("session_id", ""))
         if connection is None:
             return PlainTextResponse(f"No such session. Open one with GET {self.path}.", 404)
@@ -111,7 +112,7 @@ class Sse:
             return PlainTextResponse(refusal.reply.error.message, refusal.status)
         return Response(status_code=202)
 
-    async def _stream(self, request: Request, send: Send) -> None:
+    async def _stream(self, _: Scope, receive: Receive, send: Send) -> None:
         async def emit(event: bytes) -> None:
             await send({"type": "http.response.body", "body": event, "more_body": True})
 
@@ -121,7 +122,7 @@ class Sse:
                 await emit(b": ping\n\n")
 
         async def watch() -> None:
-            while (await request.receive())["type"] != "http.disconnect":
+            while (await receive())["type"] != "http.disconnect":
                 pass
             tasks.cancel_scope.cancel()
 

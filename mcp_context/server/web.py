@@ -13,6 +13,7 @@ import uvicorn
 from mcp.server import Server
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
 from mcp_context.config.settings import Settings
@@ -22,6 +23,7 @@ from mcp_context.server.connection import GRACE_SECONDS
 from mcp_context.server.endpoints import Sse, Streamable
 from mcp_context.store.store import Store
 
+_UNAUTHORIZED = PlainTextResponse("Send `Authorization: Bearer <token>`.", 401, {"WWW-Authenticate": "Bearer"})
 _HEALTH_SECONDS = 3
 _KEEP_ALIVE_SECONDS = 120
 """Longer than clients and proxies keep an idle connection, so that none is closed just as it is used again."""
@@ -81,22 +83,19 @@ class _Gate:
         self._endpoints = {sha256(token.encode()).digest(): endpoints[token] for token in endpoints if token}
         self._store = store
         self._ping: asyncio.Task[bool] | None = None
+        self._routes = Router([Route("/health", self._health)], default=self._for_token)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["path"] = scope["path"].rstrip("/") or "/"  # Starlette would redirect, which not all clients follow
         request = Request(scope, receive)
         with suppress(ClientDisconnect):
-            if response := self._sites.refusal(request) or await self._route(request, send):
-                await response(scope, receive, send)
+            await (self._sites.refusal(request) or self._routes)(scope, receive, send)
 
-    async def _route(self, request: Request, send: Send) -> Response | None:
-        if request.scope["path"] == "/health":
-            return await self._health()
-        endpoint = self._open or self._endpoints.get(sha256(access.bearer(request).encode()).digest())
-        if endpoint is None:
-            return PlainTextResponse("Send `Authorization: Bearer <token>`.", 401, {"WWW-Authenticate": "Bearer"})
-        return await endpoint.handle(request, send)
+    async def _for_token(self, scope: Scope, receive: Receive, send: Send) -> None:
+        endpoint = self._open or self._endpoints.get(sha256(access.bearer(Request(scope)).encode()).digest())
+        await (endpoint.app if endpoint else _UNAUTHORIZED)(scope, receive, send)
 
-    async def _health(self) -> Response:
+    async def _health(self, request: Request) -> Response:
         # Anyone may ask, so all who ask at once share one ping and one thread.
         if self._ping is None or self._ping.done():
             self._ping = asyncio.create_task(asyncio.to_thread(self._store_is_up))

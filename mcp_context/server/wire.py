@@ -98,6 +98,6 @@ def parse(raw: bytes) -> types.JSONRPCMessage:
 
 def dump(message: types.JSONRPCMessage) -> bytes:
     try:
-        return message.__pydantic_serializer__.to_json(message, by_alias=True, exclude_unset=True)
+        return message.model_dump_json(by_alias=True, exclude_unset=True).encode()
     except ValueError:  # the Python API can store a lone surrogate
         return mend(json.dumps(message.model_dump(by_alias=True, exclude_unset=True)).encode())
