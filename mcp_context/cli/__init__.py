@@ -8,7 +8,8 @@ from mcp_context.errors import ContextError
 COMMANDS = {
     "serve": "serve",
     **dict.fromkeys(["install", "uninstall", "doctor"], "install"),
-    **dict.fromkeys(["list", "show", "grep", "read", "stats"], "browse"),
+    **dict.fromkeys(["list", "show", "read", "stats"], "browse"),
+    "grep": "grep",
     **dict.fromkeys(["import", "export"], "transfer"),
     **dict.fromkeys(["delete", "gc"], "cleanup"),
     **dict.fromkeys(["fold", "prune", "truncate"], "filters"),
@@ -20,10 +21,6 @@ COMMANDS = {
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        if arguments[:1] == ["grep"]:  # loading Typer takes longer than most searches
-            from mcp_context.cli import grep
-
-            sys.exit(grep.main(arguments[1:]))
         _run(arguments)
     except ContextError as error:
         from mcp_context.cli.terminal import note

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from mcp_context.cli import grep, terminal
+from mcp_context.cli import terminal
 from mcp_context.cli.options import AllOption, JsonOption, NamespaceOption, StoreOption
 from mcp_context.cli.scope import open_scope
 from mcp_context.cli.terminal import counted, note, one_line, say, say_json
@@ -64,16 +64,6 @@ def show(
                 say("\n".join(f"    {line}" for line in shown))
                 if len(shown) < len(lines):
                     say(f"    … {counted(len(lines) - len(shown), 'more line')}")
-
-
-@app.command(
-    "grep",
-    help=grep.SUMMARY,
-    add_help_option=False,
-    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
-)
-def forward_grep(context: typer.Context) -> None:
-    raise typer.Exit(grep.main(context.args))
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """`replay`: what would this save me? It works on a store in memory, so the user's own is not touched."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -44,7 +45,7 @@ def replay(
         found = transcripts(rows, required=True)
     note_bad_lines(file, rows.bad)
     setup = Setup(tool, keep_rounds, model, context_window, Prices(cache_read, cache_write), format)
-    report = measure(found[0], file.name, setup)
+    report = measure(found[0], file.name, setup, partial(terminal.progress, "Replaying"))
     if html:
         with private_file(html, spare=file) as written:
             written.write(page(report))

@@ -122,13 +122,11 @@ def note_other_stores(used: str) -> None:
 
 
 @contextmanager
-def open_scope(
-    location: str | None, namespace: str | None, everything: bool, *, remind: bool = True
-) -> Iterator[Scope]:
+def open_scope(location: str | None, namespace: str | None, everything: bool) -> Iterator[Scope]:
     scope = Scope(location or default_location(), namespace, everything)
     if not scope.exists:
         terminal.note(f"There is no store at {scope.location} yet.")
-    if remind and not location:
+    if not location:
         note_other_stores(default_location())
     with closing(scope.store):
         yield scope

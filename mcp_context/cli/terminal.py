@@ -7,22 +7,13 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from unicodedata import combining, east_asian_width
 
+from mcp_context.display import UNSAFE, visible
+from mcp_context.display import counted as counted
+from mcp_context.display import one_line as one_line
 from mcp_context.errors import ContextError
 
-# Control characters but tab and line feed, those that reorder text, and halves of a surrogate pair.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _DATABASE_URL = re.compile(r"(postgres(?:ql)?://)[^\s\"]+")
-
-
-def visible(text: str) -> str:
-    """With each control character spelled out, as in `\\x1b[31m`."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
-
-
-def one_line(text: str) -> str:
-    return visible(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def without_secrets(text: str) -> str:
@@ -45,7 +36,7 @@ def say_json(value: object, indent: int | None = None) -> None:
 
 def say_json_text(text: str) -> None:
     """JSON's own escapes keep the value as it is, and are safe to show."""
-    _write(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n")
+    _write(UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n")
 
 
 def note(text: str) -> None:
@@ -55,14 +46,17 @@ def note(text: str) -> None:
 
 def say_table(head: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> None:
     """`align` has `<` or `>` for each column. No cell is cut or wrapped, since names get copied from here."""
-    cells = [[one_line(cell) for cell in row] for row in (head, *rows)]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = []
-        for cell, width, side in zip(row, widths, align, strict=True):
-            padding = " " * (width - _width(cell))
-            padded.append(cell + padding if side == "<" else padding + cell)
-        say("  ".join(padded).rstrip())
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False)
+    for title, side in zip(head, align, strict=True):
+        table.add_column(title, justify="left" if side == "<" else "right", no_wrap=True)
+    for row in rows:
+        table.add_row(*map(one_line, row))
+    console = Console(width=sys.maxsize, markup=False, emoji=False)
+    for line in console.render_lines(table, pad=False):
+        say("".join(segment.text for segment in line).rstrip())
 
 
 @contextmanager
@@ -77,10 +71,6 @@ def progress(doing: str, total: int | None, *, shown: bool = True) -> Iterator[C
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(doing, total=total)
         yield lambda amount: bar.advance(task, amount)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def size(amount: float) -> str:
@@ -104,7 +94,3 @@ def _write(text: str) -> None:
         if isinstance(error, BrokenPipeError):  # `head` has seen enough
             sys.exit(0)
         raise ContextError(f"The output cannot be written: {error.strerror}.") from None
-
-
-def _width(text: str) -> int:
-    return sum(0 if combining(char) else 2 if east_asian_width(char) in "WF" else 1 for char in text)

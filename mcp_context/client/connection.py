@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Any, Protocol
 
+from mcp_context.api.options import check_names
 from mcp_context.client.tools import Image, Retrieved
 from mcp_context.config import environment
 from mcp_context.config.settings import Settings
@@ -66,8 +67,7 @@ _ENGINE_SETTINGS = (
 
 def connect(server: Server, token: str | None, timeout: float, settings: dict[str, Any]) -> Connection:
     is_url = isinstance(server, str) and server.startswith(("http://", "https://"))
-    if unknown := [name for name in settings if name not in _ENGINE_SETTINGS]:
-        raise InputError(f"Unknown setting {unknown[0]!r}. The settings are: {', '.join(_ENGINE_SETTINGS)}.")
+    check_names(settings, _ENGINE_SETTINGS)
     if settings and (is_url or isinstance(server, Engine)):
         raise InputError(f"`{next(iter(settings))}` is set where that server or engine is started, not on its client.")
     if token is not None and not is_url:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack
+from typing import Any, TypedDict, TypeVar, Unpack
 
 from mcp_context.api.options import (
     ArrayOptions,
@@ -14,9 +14,11 @@ from mcp_context.api.options import (
     FoldOptions,
     FormatName,
     PruneOptions,
+    check_names,
     checked,
 )
 from mcp_context.client.connection import Connection
+from mcp_context.client.cursor import Exchange, exchange
 from mcp_context.client.discovery import Windows
 from mcp_context.client.errors import CompactionFailed
 from mcp_context.client.plain import plain, plain_messages
@@ -24,11 +26,10 @@ from mcp_context.client.request import Messages, Request, provider_error, raw_re
 from mcp_context.client.steps import Step, Steps
 from mcp_context.client.tools import Retrieved, declarations, read_arguments, read_call, result
 from mcp_context.config.policy import RETRIEVAL
-from mcp_context.errors import ContextError, InputError, StaleCursor
+from mcp_context.errors import ContextError, InputError
 from mcp_context.formats.answers import read_answer
 from mcp_context.formats.overflow import is_cut_off
-from mcp_context.jsontext import with_well_formed_strings
-from mcp_context.replies import FitReply, PruneReply, Reply, Truncation, apply_edits
+from mcp_context.replies import FitReply, PruneReply, Reply, Truncation
 
 AnyReply = TypeVar("AnyReply", bound=Reply)
 
@@ -52,27 +53,12 @@ class ConversationOptions(TypedDict, total=False):
 
 def checked_options(options: ConversationOptions) -> dict[str, Any]:
     """The options for `fit_context`, as JSON, without `discover`."""
-    known = ConversationOptions.__annotations__
-    if unknown := [name for name in options if name not in known]:
-        raise InputError(f"Unknown option {unknown[0]!r}. The options are: {', '.join(known)}.")
+    check_names(options, ConversationOptions.__annotations__)
     if options.get("discover") is not None and not hasattr(options["discover"], "with_options"):
         raise InputError("`discover` takes an OpenAI or Anthropic client. For another, pass `model_card`.")
     given = {name: plain(value) for name, value in options.items() if name != "discover" and value is not None}
     checked(FitOptions, given)
     return given
-
-
-class Exchange(NamedTuple):
-    """The last array call. Both arrays are copies that the host cannot reach."""
-
-    cursor: str
-    given: Messages
-    returned: Messages
-
-    def added(self, messages: Messages) -> Messages | None:
-        """What `messages` adds to either array, or None when it extends neither."""
-        known = next((array for array in (self.given, self.returned) if messages[: len(array)] == array), None)
-        return None if known is None else messages[len(known) :]
 
 
 @dataclass
@@ -198,18 +184,15 @@ class Operations:
         if "cursor" in given:
             raise InputError("The client keeps the `cursor` itself. Pass the whole array.")
         defaults = {k: v for k, v in (inferred | self._options).items() if k in accepted.__annotations__}
-        arguments = defaults | plain(given)
-        last, fields = self._memory.exchange, None
-        if last and (added := last.added(messages)) is not None:
-            with suppress(StaleCursor):
-                fields = yield self._call(tool, arguments | {"messages": added, "cursor": last.cursor})
-                fields["messages"] = [*last.returned, *map(with_well_formed_strings, added)]
-                apply_edits(fields["messages"], fields["edits"])
-        if fields is None:
-            fields = yield self._call(tool, arguments | {"messages": messages})
+        arguments = defaults | plain(given) | {"conversation": self.id}
+
+        def call(array: dict[str, Any]) -> dict[str, Any]:
+            return self._connection.call(tool, arguments | array)
+
+        done = yield Step(partial(exchange, call, messages, self._memory.exchange), blocks=True)
         if self._connection.sends_arrays:
-            self._memory.exchange = Exchange(fields["cursor"], messages, fields["messages"])
-        return kind(**fields | {"messages": plain_messages(fields["messages"]), "edits": None})
+            self._memory.exchange = done
+        return kind(**done.reply | {"messages": plain_messages(done.reply["messages"]), "edits": None})
 
     def _call(self, tool: str, arguments: dict[str, Any]) -> Step:
         return Step(partial(self._connection.call, tool, arguments | {"conversation": self.id}), blocks=True)

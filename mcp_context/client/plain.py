@@ -7,6 +7,14 @@ from typing import Any
 from mcp_context.api import limits
 from mcp_context.errors import InputError
 
+_NEVER_SENT: dict[str, Any] = {
+    "text": {"parsed_output"},
+    "output_text": {"parsed"},
+    "function_call": {"parsed_arguments"},
+    "message": {"content": {"__all__": {"parsed"}}},
+}
+"""By an object's `type`, the fields that the SDKs' `parse` methods add for the host, and that providers refuse."""
+
 
 def plain(value: Any, depth: int = limits.NESTING) -> Any:
     """A deep copy that shares only its strings, so later changes to `value` do not reach it."""
@@ -19,7 +27,7 @@ def plain(value: Any, depth: int = limits.NESTING) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item, depth - 1) for item in value]
     if hasattr(value, "model_dump"):
-        local = getattr(type(value), "__api_exclude__", None) and value.__api_exclude__  # such as `parsed`
+        local = _NEVER_SENT.get(str(getattr(value, "type", "")))
         return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=local, warnings=False)
     if isinstance(value, bytes):  # Gemini's inline data
         return b64encode(value).decode()

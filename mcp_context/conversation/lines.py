@@ -43,7 +43,7 @@ class Lines:
         return count
 
 
-def common_prefix(ours: Sequence[Message], theirs: Sequence[Message]) -> int:
+def common_prefix(ours: Sequence[object], theirs: Sequence[object]) -> int:
     count, most = 0, min(len(ours), len(theirs))
     # Comparing slices keeps the loop in C.
     while count < most:

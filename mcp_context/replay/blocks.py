@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress
-from operator import is_not
 from typing import Any, Literal
 
+from mcp_context.conversation.lines import common_prefix
 from mcp_context.conversation.tokens import count, count_parts
 from mcp_context.errors import InputError
 from mcp_context.formats.base import Call, Format, Message, Reading
@@ -67,7 +66,7 @@ class BlockReader:
     def read(self, messages: Sequence[Message]) -> list[list[Block]]:
         """Each message's blocks."""
         open_calls: list[Call] = []
-        for index in range(shared_start(self._messages, messages), len(messages)):
+        for index in range(common_prefix(self._messages, messages), len(messages)):
             message = messages[index]
             if self._messages[index : index + 1] != [message]:
                 try:
@@ -89,12 +88,6 @@ class BlockReader:
             yield Block("speech" if reading.role == "model" else "user", part.text, _media([part]))
         yield from (Block("call", "\n".join(_values(call.arguments))) for call in reading.calls)
         open_calls += reading.calls
-
-
-def shared_start(ours: Sequence[object], theirs: Sequence[object]) -> int:
-    """How many leading items are equal. Most are the very same object, and are passed over in C."""
-    most = min(len(ours), len(theirs))
-    return next((at for at in compress(range(most), map(is_not, ours, theirs)) if ours[at] != theirs[at]), most)
 
 
 def _media(parts: list[Part]) -> tuple[Part, ...]:

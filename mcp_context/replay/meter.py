@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
-from mcp_context.replay.blocks import Block, shared_start
+from mcp_context.conversation.lines import common_prefix
+from mcp_context.replay.blocks import Block
 
 LOOK_BACK_BLOCKS = 20
 """Providers look back about this far for a cached prefix, so under `strict` a deeper edit loses all of it."""
@@ -67,7 +68,7 @@ class Meter:
     """The tokens before each block of the last request, and in all."""
 
     def send(self, request: list[Block], needed: Needs) -> Reading:
-        kept = shared_start(self._last, request)
+        kept = common_prefix(self._last, request)
         depth, cached = len(self._last) - kept, self._sums[kept]
         self._sums[kept:] = accumulate((block.tokens for block in request[kept:]), initial=cached)
         tokens = self._sums[-1]

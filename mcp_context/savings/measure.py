@@ -1,21 +1,20 @@
 """One conversation, sent in several ways."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from functools import partial
 from typing import Any, NamedTuple
 
-from mcp_context.cli import terminal
+from mcp_context.client.cursor import exchange
 from mcp_context.config.policy import Policy
+from mcp_context.display import counted
 from mcp_context.engine import Engine
 from mcp_context.errors import InputError
 from mcp_context.formats import FORMATS, detect
 from mcp_context.formats.base import Message
 from mcp_context.hosts.arrival import Archive
-from mcp_context.jsontext import with_well_formed_strings
 from mcp_context.replay.meter import Meter, Prices
 from mcp_context.replay.simulate import Recording
-from mcp_context.replies import Reply, apply_edits
 from mcp_context.savings.report import Changes, Report, Way
 from mcp_context.store.store import open_store
 from mcp_context.transcripts import Transcript
@@ -27,6 +26,9 @@ _HOOKS = {
     "Codex": "Codex lets its hooks at most cut a result on arrival.",
 }
 
+Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
+"""Given the number of requests, it yields the function to tell how many more are done."""
+
 
 class Setup(NamedTuple):
     tool: str
@@ -37,7 +39,7 @@ class Setup(NamedTuple):
     format: str | None
 
 
-def measure(transcript: Transcript, name: str, setup: Setup) -> Report:
+def measure(transcript: Transcript, name: str, setup: Setup, progress: Progress) -> Report:
     if setup.format not in (None, *FORMATS):
         raise InputError(f"--format {setup.format!r} is unknown. Use one of {', '.join(FORMATS)}.")
     format = detect(transcript.stretches[0].messages, transcript.format or setup.format).name
@@ -51,14 +53,18 @@ def measure(transcript: Transcript, name: str, setup: Setup) -> Report:
     changes = Changes()
     with (
         Engine(":memory:", keep_rounds=setup.keep_rounds) as engine,
-        terminal.progress("Replaying", len(recording)) as advance,
+        progress(len(recording)) as advance,
     ):
         fit = partial(engine.fit_context, context_window=setup.context_window)
-        host = _Host(partial(engine.fold_history if setup.tool == "fold_history" else fit, **options))
+        tool = partial(engine.fold_history if setup.tool == "fold_history" else fit, **options)
+        last = None
 
         def shrink(messages: list[Message]) -> list[Message]:
+            """By cursor, since comparing each whole array again would take most of a long replay."""
+            nonlocal last
             advance(1)
-            return host.shrink(messages)
+            last = exchange(lambda arguments: vars(tool(**arguments)), messages, last)
+            return list(last.reply["messages"])
 
         shrunk = recording.replay(shrink, changes.watch)
 
@@ -78,9 +84,9 @@ def measure(transcript: Transcript, name: str, setup: Setup) -> Report:
         hooks = Way("hooks", "Cut on arrival only", _with_hooks(recording), whole)
         caveat = f"{_HOOKS[transcript.source]} Cutting alone lowers the bill by {max(1 - hooks.score.bill, 0):.0%}."
     return Report(
-        source=f"{name}: {terminal.counted(len(recording), 'request')}, {named or f'{format} format'}",
+        source=f"{name}: {counted(len(recording), 'request')}, {named or f'{format} format'}",
         whole=Way("whole", "Doing nothing", whole, whole),
-        sliding=Way("sliding", f"Sliding window of {terminal.counted(setup.keep_rounds, 'round')}", sliding, whole),
+        sliding=Way("sliding", f"Sliding window of {counted(setup.keep_rounds, 'round')}", sliding, whole),
         hooks=hooks,
         ours=ours,
         steps=changes.steps,
@@ -88,28 +94,6 @@ def measure(transcript: Transcript, name: str, setup: Setup) -> Report:
         caveat=caveat,
         notes=notes,
     )
-
-
-class _Host:
-    """Passes on only what is new, since comparing each whole array again would take most of a long replay."""
-
-    def __init__(self, tool: Callable[..., Reply]) -> None:
-        self._tool = tool
-        self._cursor: str | None = None
-        self._given: list[Message] = []
-        self._sent: list[Message] = []
-
-    def shrink(self, messages: list[Message]) -> list[Message]:
-        if self._cursor and messages[: len(self._given)] == self._given:
-            added = messages[len(self._given) :]
-            reply = self._tool(added, cursor=self._cursor)
-            self._sent += map(with_well_formed_strings, added)
-            apply_edits(self._sent, reply.edits or [])
-        else:
-            reply = self._tool(messages)
-            self._sent = list(reply.messages)
-        self._cursor, self._given = reply.cursor, messages
-        return self._sent
 
 
 def _with_hooks(recording: Recording) -> Meter:

@@ -3,7 +3,7 @@
 from html import escape
 from importlib.resources import files
 
-from mcp_context.cli.terminal import counted, one_line, visible
+from mcp_context.display import counted, one_line, visible
 from mcp_context.savings.chart import chart
 from mcp_context.savings.report import HEAD, Change, Report, Way
 from mcp_context.store.records import call_label

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mcp_context.cli.terminal import counted
-from mcp_context.replay.blocks import Block, shared_start
+from mcp_context.conversation.lines import common_prefix
+from mcp_context.display import counted
+from mcp_context.replay.blocks import Block
 from mcp_context.replay.meter import Meter, bill, peak, score
 from mcp_context.replay.simulate import Request
 
@@ -77,9 +78,9 @@ class Changes:
         if self._stretch not in (None, request.stretch):
             self.restarts.append(self._requests)
         originals, shown = _results(request.blocks), _results(sent)
-        seen = shared_start(self._originals, originals)
+        seen = common_prefix(self._originals, originals)
         step = Step(self._requests, [], 0)
-        for at in range(min(seen, shared_start(self._shown, shown)), len(originals)):
+        for at in range(min(seen, common_prefix(self._shown, shown)), len(originals)):
             before = self._shown[at] if at < seen else originals[at]
             if shown[at] not in (before, originals[at]):
                 step.changes.append(Change(originals[at], shown[at], on_arrival=at >= seen))

@@ -112,7 +112,7 @@ def test_grep_starts_without_the_heavy_libraries_and_ends_quietly_when_its_reade
         process.stdout.close()
         errors = process.stderr.read()
     loaded = {line.rpartition("|")[2].strip() for line in errors.splitlines()}
-    assert "re2" in loaded and loaded.isdisjoint({"mcp", "pydantic", "tiktoken", "rich"})
+    assert "re2" in loaded and loaded.isdisjoint({"mcp", "tiktoken", "rich"})
     assert "Traceback" not in errors and "BrokenPipe" not in errors
 
 

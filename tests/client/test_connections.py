@@ -239,7 +239,7 @@ def test_an_engine_that_was_given_stays_open():
     ("server", "settings", "text"),
     [
         ("history.db", {}, "pass `store=`"),
-        (None, {"compaction": True}, "Unknown setting 'compaction'"),
+        (None, {"compaction": True}, "unknown argument 'compaction'"),
         (None, {"token": "t"}, "`token` is for a server"),
         ("stdio", {"keep_rounds": -1}, "KEEP_ROUNDS"),
         ("http", {"namespace": "n"}, "where that server or engine is started"),

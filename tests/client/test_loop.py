@@ -7,9 +7,12 @@ import anthropic
 import httpx2
 import openai
 import pytest
+from anthropic.types import ParsedTextBlock
+from openai.types.responses import ParsedResponseFunctionToolCall, ParsedResponseOutputMessage, ParsedResponseOutputText
 from pydantic import BaseModel
 
 from mcp_context import AsyncClient, CompactionFailed, InputError
+from mcp_context.client.plain import plain
 from tests.client.histories import history, talkative
 from tests.client.loops import CLAUDE, SCHEMA
 from tests.client.provider import FACT, SUMMARY, TASK
@@ -305,7 +308,7 @@ def test_sdk_objects_are_sent_as_the_sdk_would_send_them(client, provider):
 @pytest.mark.parametrize(
     ("use", "text"),
     [
-        (lambda client: client.conversation(window=9), "Unknown option 'window'"),
+        (lambda client: client.conversation(window=9), "unknown argument 'window'"),
         (lambda client: client.conversation(context_window=0), "context_window"),
         (lambda client: client.conversation(""), "conversation"),
         (lambda client: client.conversation().call(print), "Pass the array"),
@@ -319,3 +322,19 @@ def test_sdk_objects_are_sent_as_the_sdk_would_send_them(client, provider):
 def test_a_mistake_is_named(client, use, text):
     with pytest.raises(InputError, match=text):
         use(client)
+
+
+def test_what_an_sdk_parsed_for_the_host_is_not_sent():
+    said = {"type": "output_text", "text": "1", "annotations": []}
+    message = {"type": "message", "id": "m", "role": "assistant", "status": "completed"}
+    call = {"type": "function_call", "call_id": "c", "name": "count", "arguments": "1"}
+    text = {"type": "text", "text": "1"}
+    part = ParsedResponseOutputText[int](**said, parsed=1)
+    objects = [
+        part,
+        ParsedResponseOutputMessage[int](**message, content=[part]),
+        ParsedResponseFunctionToolCall(**call, parsed_arguments=1),
+        ParsedTextBlock[int](**text, parsed_output=1),
+    ]
+
+    assert plain(objects) == [said, message | {"content": [said]}, call, text]
