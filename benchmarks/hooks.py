@@ -10,7 +10,8 @@ import time
 
 from mcp import Client, StdioServerParameters
 
-from mcp_context.hosts.setup.recipes import SERVE, gemini_command
+from mcp_context.hosts.gemini.setup import hook_command
+from mcp_context.hosts.setup.recipe import SERVE
 
 RUNS = 60
 
@@ -35,7 +36,7 @@ async def main(folder):
         for run in range(RUNS):
             given = json.dumps(event | {"cwd": folder, "tool_response": {"llmContent": output(size, run)}})
             bare.append(milliseconds(f'"{sys.executable}" -c pass || exit 1', env=env))
-            process.append(milliseconds(gemini_command(sys.executable), env=env, input=given))
+            process.append(milliseconds(hook_command(sys.executable), env=env, input=given))
         async with Client(server) as client:
             for run in range(RUNS, 2 * RUNS):
                 given = event | {"tool_input": "{}", "error": "", "tool_response": output(size, run)}

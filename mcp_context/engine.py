@@ -18,24 +18,21 @@ from mcp_context.api.options import (
 )
 from mcp_context.config import environment
 from mcp_context.config.environment import Items
-from mcp_context.config.policy import Aliases, Policy, is_retrieval
+from mcp_context.config.policy import Aliases, Policy
 from mcp_context.config.settings import Settings
 from mcp_context.conversation.directory import Served
 from mcp_context.conversation.draft import View
-from mcp_context.conversation.pointers import Pointer
 from mcp_context.conversation.pool import SessionPool
 from mcp_context.conversation.session import Session
 from mcp_context.errors import InputError
 from mcp_context.formats.base import Message
 from mcp_context.formats.parts import Part
 from mcp_context.jsontext import well_formed
+from mcp_context.outputs import Outputs
 from mcp_context.policy import compact, fit, fold, prune
-from mcp_context.policy.truncate import truncate
 from mcp_context.replies import FitReply, PruneReply, Reply, Truncation
 from mcp_context.search import grep, read
 from mcp_context.store import originals
-from mcp_context.store.archive import archive_output
-from mcp_context.store.mirror import Mirror
 from mcp_context.store.store import Conversation, Store, open_store
 
 AnyReply = TypeVar("AnyReply", bound=Reply)
@@ -96,10 +93,9 @@ class Engine:
         self.keep_rounds = keep_rounds
         self._search_all = search_all
         self._summary_attempts = summary_attempts
-        self._hint = hint
-        self._mirror = Mirror(Path(mirror), self.store, namespace) if mirror else None
+        self.outputs = Outputs(self.store, namespace, self.policy, hint=hint, mirror=mirror, clock=clock)
         self._clock = clock
-        self._sessions = SessionPool(self.store, namespace, self._pointer)
+        self._sessions = SessionPool(self.store, namespace, self.outputs.pointer)
         self._served = Served(self.store, namespace, self._sessions, shared=shared)
 
     @classmethod
@@ -148,6 +144,7 @@ class Engine:
     def fit_context(self, messages: Sequence[Message], **options: Unpack[FitOptions]) -> FitReply:
         """The one call before each request: truncate, fold, prune, and at last ask for a summary."""
         options = checked(FitOptions, options)
+        options["max_bytes"] = options["max_bytes"] or self.policy.max_bytes
         return self._shrink(messages, options, FitReply, lambda view: fit.fit(view, self.keep_rounds, options))
 
     def compact_history(self, messages: Sequence[Message], **options: Unpack[CompactOptions]) -> FitReply:
@@ -175,24 +172,23 @@ class Engine:
             return 0
 
     def truncate_output(self, text: str, **options: Unpack[TruncateOptions]) -> Truncation:
-        """Cut one result on arrival to its head, tail and error lines. A text that fits is not stored."""
+        """Cut one result to its head, tail and error lines. One that fits, is kept or is private is not stored."""
         options = checked(TruncateOptions, options)
         if not isinstance(text, str):
             raise InputError("`text` must be a string.")
-        name, tool, max_bytes = options["conversation"], options["tool"] or "", options["max_bytes"]
+        name, tool = options["conversation"], options["tool"] or ""
+        max_bytes = options["max_bytes"] or self.policy.max_bytes
         self._served.require(name)
-        if len(text.encode(errors="surrogatepass")) <= max_bytes or is_retrieval(tool):
+        fits = len(text.encode(errors="surrogatepass")) <= max_bytes
+        if fits or self.outputs.spares(tool, None) or self.policy.is_private(tool, None, text):
             return Truncation(text=well_formed(text), truncated=False, ref=None, conversation=name)
         return self.archive_output(text, conversation=self._served.for_output(name), tool=tool, max_bytes=max_bytes)
 
     def archive_output(
         self, text: str, *, conversation: str, tool: str = "", call: str = "", max_bytes: int | None = None
     ) -> Truncation:
-        """Store one result whatever its size, with a line about its `call`, and then cut it to `max_bytes`."""
-        ref = archive_output(self.store, self.namespace, conversation, text, tool=tool, call=call, at=self._clock())
-        if self._mirror:
-            self._mirror.update(conversation)
-        cut = truncate(text, max_bytes, ref, self._pointer(conversation)) if max_bytes else None
+        """Unless it is private, store a result of any size with a line about its `call`, and cut it to `max_bytes`."""
+        ref, cut = self.outputs.archive(conversation, tool, call, text, max_bytes)
         return Truncation(text=cut or well_formed(text), truncated=cut is not None, ref=ref, conversation=conversation)
 
     def grep_history(self, pattern: str, **options: Unpack[GrepOptions]) -> str:
@@ -261,9 +257,6 @@ class Engine:
         name = self._served.for_array(named, messages)
         outcome = self._sessions.change(name, change)
         self._served.add(name, unnamed=named is None)
-        if self._mirror:
-            self._mirror.update(name)
+        if self.outputs.mirror:
+            self.outputs.mirror.update(name)
         return outcome
-
-    def _pointer(self, conversation: str) -> Pointer:
-        return Pointer(self._mirror.hint(conversation) if self._mirror and self._hint is None else self._hint)

@@ -15,7 +15,12 @@ ConversationId = Annotated[str, Field(min_length=1, max_length=limits.NAME_CHARS
 Positive = Annotated[int, Field(ge=1)]
 Count = Annotated[int, Field(ge=0)]
 Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-MaxBytes = Annotated[int, Field(ge=256, description="Longest result, in UTF-8 bytes with its gap markers.")]
+MaxBytes = Annotated[
+    Annotated[int, Field(ge=256)] | None,
+    Field(
+        default=None, description="Longest result in UTF-8 bytes with its gap markers: 20000, or the server's setting."
+    ),
+]
 
 _closed = with_config(ConfigDict(extra="forbid"))
 
@@ -80,7 +85,7 @@ class FitOptions(ArrayOptions, total=False):
     context_window: Annotated[Positive | None, _optional("In tokens. Otherwise from `model_card`, then `model`.")]
     model_card: Annotated[dict[str, Any] | None, _optional("The model's entry in the provider's list of models.")]
     max_output_tokens: Annotated[Positive | None, _optional("Room to leave in the window for the answer.")]
-    max_bytes: Annotated[MaxBytes, Field(default=20_000)]
+    max_bytes: MaxBytes
     cache: Annotated[Cache | None, Field(default=None)]
     compaction: Annotated[bool, Field(default=False, description="Ask for a summary when pruning is not enough.")]
     summarize_at_tokens: Annotated[
@@ -100,7 +105,7 @@ class CompactOptions(ArrayOptions, total=False):
 
 @_closed
 class TruncateOptions(TypedDict, total=False):
-    max_bytes: Annotated[MaxBytes, Field(default=20_000)]
+    max_bytes: MaxBytes
     conversation: Annotated[ConversationId | None, _optional("An id of your choice. Required over SSE and HTTP.")]
     tool: Annotated[str | None, _optional("The tool that gave this output.")]
 

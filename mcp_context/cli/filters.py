@@ -9,7 +9,15 @@ from typer import Argument, Option
 
 from mcp_context.cli import terminal
 from mcp_context.cli.files import expect_input, note_bad_lines
-from mcp_context.cli.options import FormatOption, MirrorOption, StoreOption
+from mcp_context.cli.options import (
+    FormatOption,
+    KeepToolsOption,
+    MaxBytesOption,
+    MirrorOption,
+    PrivatePathsOption,
+    PrivateToolsOption,
+    StoreOption,
+)
 from mcp_context.errors import InputError
 from mcp_context.transcripts import STANDARD_INPUT, arrays, open_rows, transcripts
 
@@ -23,26 +31,24 @@ FileArgument = Annotated[Path, Argument(help="By default, standard input.", show
 ConversationOption = Annotated[
     str | None, Option(metavar="NAME", help="Name it to keep the same placeholders from one run to the next.")
 ]
-NamespaceOption = Annotated[
-    str | None, Option(envvar="MCP_CONTEXT_NAMESPACE", metavar="NAME", help="By default, `default`, as for `serve`.")
-]
+NamespaceOption = Annotated[str | None, Option(metavar="NAME", help="By default, `default`, as for `serve`.")]
 ModelOption = Annotated[str | None, Option(metavar="NAME", help="By default, the one that the file names.")]
-KeepToolOption = Annotated[
-    list[str] | None, Option(metavar="NAME", help="Leave this tool's results whole. Repeatable.")
-]
 ReplyOption = Annotated[bool, Option("--json", help="The whole reply, as the MCP tool gives it.")]
 
 
 @app.command()
 def fold(
+    context: typer.Context,
     file: FileArgument = STANDARD_INPUT,
     keep_rounds: Annotated[
         int | None,
-        Option(min=0, envvar="MCP_CONTEXT_KEEP_ROUNDS", help="Recent rounds that stay whole. By default, 7."),
+        Option(min=0, help="Recent rounds that stay whole. By default, 7."),
     ] = None,
     timing: Annotated[Literal["auto", "now"], Option(help="`auto` waits until a fold lowers the bill.")] = "auto",
     style: Annotated[Literal["results", "rounds"], Option(help="`rounds` replaces the calls too.")] = "results",
-    keep_tool: KeepToolOption = None,
+    keep_tools: KeepToolsOption = None,
+    private_tools: PrivateToolsOption = None,
+    private_paths: PrivatePathsOption = None,
     model: ModelOption = None,
     format: FormatOption = None,
     conversation: ConversationOption = None,
@@ -52,21 +58,22 @@ def fold(
     mirror: MirrorOption = None,
 ) -> None:
     """Replace the results of old rounds with placeholders."""
-    array = _Array(file, model=model, format=format, conversation=conversation, keep_tools=keep_tool)
-    with _engine(store, namespace, mirror) as engine:
-        reply = engine.fold_history(
-            array.messages, keep_rounds=keep_rounds, timing=timing, style=style, **array.options
-        )
+    array = _Array(file, model=model, format=format, conversation=conversation, keep_tools=keep_tools)
+    with _engine(context) as engine:
+        reply = engine.fold_history(array.messages, timing=timing, style=style, **array.options)
     array.answer(reply, engine.namespace, as_json)
 
 
 @app.command()
 def prune(
+    context: typer.Context,
     target_tokens: Annotated[int, Option(min=0, help="Stop once the array is this small.")],
     file: FileArgument = STANDARD_INPUT,
     keep_recent: Annotated[int, Option(min=0, help="Latest tool messages to spare.")] = 2,
     min_chars: Annotated[int, Option(min=0, help="Spare results shorter than this.")] = 2000,
-    keep_tool: KeepToolOption = None,
+    keep_tools: KeepToolsOption = None,
+    private_tools: PrivateToolsOption = None,
+    private_paths: PrivatePathsOption = None,
     model: ModelOption = None,
     format: FormatOption = None,
     conversation: ConversationOption = None,
@@ -76,8 +83,8 @@ def prune(
     mirror: MirrorOption = None,
 ) -> None:
     """Replace results with placeholders, oldest first, down to a target. Exits with 1 when it is out of reach."""
-    array = _Array(file, model=model, format=format, conversation=conversation, keep_tools=keep_tool)
-    with _engine(store, namespace, mirror) as engine:
+    array = _Array(file, model=model, format=format, conversation=conversation, keep_tools=keep_tools)
+    with _engine(context) as engine:
         reply = engine.prune_results(
             array.messages, target_tokens=target_tokens, keep_recent=keep_recent, min_chars=min_chars, **array.options
         )
@@ -87,8 +94,12 @@ def prune(
 
 @app.command()
 def truncate(
+    context: typer.Context,
     file: FileArgument = STANDARD_INPUT,
-    max_bytes: Annotated[int, Option(min=256, help="Longest output, in UTF-8 bytes with its gap markers.")] = 20_000,
+    max_bytes: MaxBytesOption = None,
+    keep_tools: KeepToolsOption = None,
+    private_tools: PrivateToolsOption = None,
+    private_paths: PrivatePathsOption = None,
     tool: Annotated[str | None, Option(metavar="NAME", help="What gave this text, for `grep --tool`.")] = None,
     conversation: Annotated[str | None, Option(metavar="NAME", help="Where to store the original.")] = None,
     as_json: ReplyOption = False,
@@ -102,15 +113,17 @@ def truncate(
         data = sys.stdin.buffer.read() if file == STANDARD_INPUT else file.read_bytes()
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from None
-    with _engine(store, namespace, mirror) as engine:
+    with _engine(context) as engine:
         text = data.decode(errors="backslashreplace")  # a command's stray bytes stay legible, as `\xe9`
-        reply = engine.truncate_output(text, max_bytes=max_bytes, tool=tool, conversation=conversation)
+        reply = engine.truncate_output(text, tool=tool, conversation=conversation)
     if as_json:
         terminal.say_json(vars(reply))
     else:
         terminal.say_exactly(reply.text)
     if reply.truncated:
         terminal.note(f"The original is ref={reply.ref}, in namespace {engine.namespace}.")
+    elif len(data) > engine.policy.max_bytes:
+        terminal.note("The text was neither cut nor stored: its tool is kept whole, or it is private.")
 
 
 class _Array:
@@ -145,8 +158,9 @@ class _Array:
         terminal.note(f"{reply.note}\nThe originals are in conversation {reply.conversation}, namespace {namespace}.")
 
 
-def _engine(store: str | None, namespace: str | None, mirror: Path | None) -> "Engine":
+def _engine(context: typer.Context) -> "Engine":
+    """With those of the command's options that are settings."""
     from mcp_context.config.settings import Settings
     from mcp_context.engine import Engine
 
-    return Engine.from_settings(Settings.load(store=store, namespace=namespace, mirror=mirror))
+    return Engine.from_settings(Settings.load(**context.params))

@@ -18,7 +18,7 @@ from mcp_context.conversation.pointers import Pointer
 from mcp_context.conversation.pool import SessionPool
 from mcp_context.engine import Engine
 from mcp_context.errors import InputError
-from mcp_context.hosts.claude_code import saved_output
+from mcp_context.hosts.claude_code.events import saved_output
 from mcp_context.hosts.privacy import masked
 from mcp_context.hosts.setup.receipts import rules_for
 from mcp_context.store import originals

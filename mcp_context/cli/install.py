@@ -9,30 +9,35 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from mcp_context.cli.options import JsonOption, StoreOption
+from mcp_context.cli.options import (
+    JsonOption,
+    KeepToolsOption,
+    MaxBytesOption,
+    PrivatePathsOption,
+    PrivateToolsOption,
+    StoreOption,
+)
 from mcp_context.cli.scope import note_other_stores
 from mcp_context.cli.terminal import date, note, say, say_json, without_secrets
 from mcp_context.config import environment
 from mcp_context.config.policy import Policy
 from mcp_context.config.repository import checkout_of, namespace_of
 from mcp_context.errors import InputError
+from mcp_context.hosts import HOSTS
 from mcp_context.hosts.setup import changes, receipts
 from mcp_context.hosts.setup.changes import Change
+from mcp_context.hosts.setup.pastes import PASTES, pasted
 from mcp_context.hosts.setup.receipts import Receipt
-from mcp_context.hosts.setup.recipes import PASTES, RECIPES, pasted
+from mcp_context.hosts.setup.recipe import recipe_for
 from mcp_context.store.store import default_location
 
 app = typer.Typer()
 
 _INSTALLED = ("store", "max_bytes", "keep_rounds", *environment.LISTS)
 
-Host = Annotated[str, Argument(metavar="HOST", help=f"One of {', '.join([*RECIPES, *PASTES])}.")]
+Host = Annotated[str, Argument(metavar="HOST", help=f"One of {', '.join([*HOSTS, *PASTES])}.")]
 User = Annotated[bool, Option("--user", help="For all your projects. By default, for the repository that you are in.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show the change, and make none.")]
-
-
-def _listed(name: str, metavar: str, help: str) -> Any:
-    return Option(name, metavar=metavar, help=f"{help} May be repeated, and may have a *.")
 
 
 @app.command()
@@ -41,12 +46,10 @@ def install(
     user: User = False,
     dry_run: DryRun = False,
     store: StoreOption = None,
-    keep_tool: Annotated[list[str] | None, _listed("--keep-tool", "TOOL", "Never cut or fold its results.")] = None,
-    private_tool: Annotated[list[str] | None, _listed("--private-tool", "TOOL", "Never archive its calls.")] = None,
-    private_path: Annotated[
-        list[str] | None, _listed("--private-path", "PATH", "Never archive a call that names this file or folder.")
-    ] = None,
-    max_bytes: Annotated[int | None, Option(min=256, help="Cut longer results on arrival. Default: 20000.")] = None,
+    keep_tools: KeepToolsOption = None,
+    private_tools: PrivateToolsOption = None,
+    private_paths: PrivatePathsOption = None,
+    max_bytes: MaxBytesOption = None,
     keep_rounds: Annotated[int | None, Option(min=0, help="Rounds to leave unfolded. Default: 7.")] = None,
 ) -> None:
     """Set a host up to archive, cut and fold its tool output. Settings of an earlier install are kept."""
@@ -54,11 +57,11 @@ def install(
     receipt = receipts.find(host, project) or Receipt(host, project)
     receipt.python = sys.executable
     for_user = receipts.find(host, None) or receipt
-    paths = [_from_the_top(path) for path in private_path or ()]
+    paths = [_from_the_top(path) for path in private_paths or ()]
     given = environment.chosen(
         store=store and _located(store),
-        keep_tools=keep_tool,
-        private_tools=private_tool,
+        keep_tools=keep_tools,
+        private_tools=private_tools,
         private_paths=paths,
         max_bytes=max_bytes,
         keep_rounds=keep_rounds,
@@ -75,15 +78,15 @@ def install(
                 f"`mcp-context uninstall {host}` there" if other.project else f"`mcp-context uninstall {host} --user`"
             )
             raise InputError(
-                f"{RECIPES[host].title} is also set up for {_scope(other)}, with other settings, and would apply only "
-                f"one set. Nothing was changed. First run {remedy}."
+                f"{recipe_for(host).title} is also set up for {_scope(other)}, with other settings, and would apply "
+                f"only one set. Nothing was changed. First run {remedy}."
             )
     planned = changes.installing(receipt)
-    _show(planned, "+", f"{RECIPES[host].title} is already set up for {_scope(receipt)}.")
+    _show(planned, "+", f"{recipe_for(host).title} is already set up for {_scope(receipt)}.")
     if not dry_run:
         changes.write([Change(receipt.path, changes.read(receipt.path), receipt.text()), *planned], receipt.spared)
     _explain(receipt)
-    say(f"\n{'Dry run: nothing was changed.' if dry_run else RECIPES[host].next_steps}")
+    say(f"\n{'Dry run: nothing was changed.' if dry_run else recipe_for(host).next_steps}")
 
 
 @app.command()
@@ -96,7 +99,7 @@ def uninstall(host: Host, user: User = False, dry_run: DryRun = False) -> None:
     receipt = receipts.find(host, project) or Receipt(host, project)
     planned = changes.uninstalling(receipt)
     elsewhere = " It is for all your projects: add --user." if project and receipts.find(host, None) else ""
-    _show(planned, "-", f"{RECIPES[host].title} is not set up for {_scope(receipt)}.{elsewhere}")
+    _show(planned, "-", f"{recipe_for(host).title} is not set up for {_scope(receipt)}.{elsewhere}")
     if dry_run:
         say("Dry run: nothing was changed.")
         return
@@ -116,7 +119,7 @@ def doctor(as_json: JsonOption = False) -> None:
     from mcp_context.hosts.setup.doctor import last_stored, problems
 
     here, namespace = checkout_of(Path.cwd()), namespace_of(Path.cwd())
-    found = [receipt for host in RECIPES for project in (here, None) if (receipt := receipts.find(host, project))]
+    found = [receipt for host in HOSTS for project in (here, None) if (receipt := receipts.find(host, project))]
     reports = [(receipt, problems(receipt), last_stored(receipt, namespace)) for receipt in found]
     if as_json:
         installs = [
@@ -132,12 +135,14 @@ def doctor(as_json: JsonOption = False) -> None:
         say_json({"namespace": namespace, "installs": installs})
     else:
         say(f"This repository's namespace is {namespace}.")
-        for host, recipe in RECIPES.items():
+        for host in HOSTS:
+            recipe = recipe_for(host)
             if not any(receipt.host == host for receipt in found):
                 hint = f" Run `mcp-context install {host}`." if shutil.which(recipe.program) else ""
                 say(f"{recipe.title}: not set up.{hint}")
         for receipt, bad, at in reports:
-            say(f"{RECIPES[receipt.host].title}: set up for {_scope(receipt)}, {'NOT READY' if bad else 'in order'}.")
+            state = "NOT READY" if bad else "in order"
+            say(f"{recipe_for(receipt.host).title}: set up for {_scope(receipt)}, {state}.")
             use = f"last used here {date(at)}" if at else "nothing from here yet"
             say(f"  Store: {without_secrets(receipt.store)}, {use}.")
             for problem in bad:
@@ -146,10 +151,10 @@ def doctor(as_json: JsonOption = False) -> None:
 
 
 def _project(host: str, user: bool) -> str | None:
-    if host not in RECIPES and host not in PASTES:
-        raise InputError(f"Unknown host {host[:40]!r}. Use one of {', '.join([*RECIPES, *PASTES])}.")
+    if host not in HOSTS and host not in PASTES:
+        raise InputError(f"Unknown host {host[:40]!r}. Use one of {', '.join([*HOSTS, *PASTES])}.")
     project = None if user else checkout_of(Path.cwd())
-    if host in RECIPES and project and Path(project) == Path.home().resolve():
+    if host in HOSTS and project and Path(project) == Path.home().resolve():
         raise InputError("Your home folder is no project. Go to one, or add --user for all of them.")
     return project
 
@@ -204,7 +209,7 @@ def _show(planned: list[Change], sign: str, nothing: str) -> None:
 def _explain(receipt: Receipt) -> None:
     chosen = Policy.of(receipt.settings)
     space = f"the namespace {namespace_of(receipt.project)}" if receipt.project else "one namespace for each repository"
-    say(f"\n{RECIPES[receipt.host].gives}")
+    say(f"\n{recipe_for(receipt.host).gives}")
     say(f"Stored, unencrypted and until you delete it, in {without_secrets(receipt.store)}, in {space}.")
     say(f"Not stored: calls that name {', '.join(chosen.private_paths)}.")
     if chosen.private_tools:

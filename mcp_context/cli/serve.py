@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from mcp_context.cli.options import KeepToolsOption, MaxBytesOption, PrivatePathsOption, PrivateToolsOption
+
 app = typer.Typer()
 
 
@@ -31,6 +33,10 @@ def serve(
         str | None, Option(help="What placeholders say in place of read_history. {ref} stands for the ref.")
     ] = None,
     mirror: Annotated[Path | None, Option(help="Keep each conversation's history.jsonl in this folder.")] = None,
+    keep_tools: KeepToolsOption = None,
+    private_tools: PrivateToolsOption = None,
+    private_paths: PrivatePathsOption = None,
+    max_bytes: MaxBytesOption = None,
     hooks: Annotated[bool | None, Option("--hooks", help="Add the tool that coding agents' hooks call.")] = None,
     repository: Annotated[
         bool | None,

@@ -12,7 +12,15 @@ from typer import Argument, Option
 from mcp_context import jsontext
 from mcp_context.cli import terminal
 from mcp_context.cli.files import SHOWN, note_bad_lines, private_file
-from mcp_context.cli.options import AllOption, FormatOption, JsonOption, MirrorOption, NamespaceOption, StoreOption
+from mcp_context.cli.options import (
+    AllOption,
+    FormatOption,
+    JsonOption,
+    MirrorOption,
+    NamespaceOption,
+    StoreOption,
+    or_variable,
+)
 from mcp_context.cli.scope import Held, Scope, note_other_stores, open_scope
 from mcp_context.cli.terminal import counted, note, one_line, say, say_json
 from mcp_context.config.repository import namespace_of
@@ -39,7 +47,7 @@ def import_files(
     namespace: Annotated[
         str | None,
         Option(
-            envvar="MCP_CONTEXT_NAMESPACE",
+            callback=or_variable,
             metavar="NAME",
             help="By default, that of a log's repository, the one that an export names, or `default`.",
         ),

@@ -1,21 +1,34 @@
 """Folding a host's history, and saying what changed in terms that a plugin can apply to the host's own objects."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from mcp_context import jsontext
-from mcp_context.api.options import FormatName
-from mcp_context.config.policy import Policy
+from mcp_context.api.options import Cache, FormatName
 from mcp_context.engine import Engine
 from mcp_context.formats import FORMATS
 from mcp_context.formats.base import Format, Message, Slot
+from mcp_context.formats.parts import text_of
 from mcp_context.hosts.privacy import masked, text_in
 from mcp_context.replies import Reply
 
+# The host knows its own window and compacts by itself. With one that is never reached, the engine prunes nothing,
+# asks for no summary and never says to stop.
+_BOUNDLESS_WINDOW = 2**60
+# A host adds remarks of its own to what a hook has cut, and they must not bring on a second cut.
+_REMARKS_BYTES = 2000
+
+
+class Replacement(NamedTuple):
+    call_id: str
+    text: str
+    keeps_media: bool
+    """It is a cut, which leaves a result's images in place. A fold takes them out."""
+
 
 class Folded(NamedTuple):
-    placeholders: dict[int, tuple[str, str]]
-    """For the n-th result of the array, if it is folded: its call's id and its new text."""
+    replacements: dict[int, Replacement]
+    """For the n-th result of the array, if it is folded or cut."""
     private_tokens: int
     """About how much the engine never saw, and so left out of its counts."""
     reply: Reply
@@ -23,35 +36,38 @@ class Folded(NamedTuple):
 
 def fold(
     engine: Engine,
-    rules: Policy,
     messages: Sequence[Message],
     *,
     format: FormatName,
     conversation: str,
     model: str | None,
-    timing: Literal["auto", "now"],
+    cache: Cache | None = None,
 ) -> Folded:
-    kind, given = FORMATS[format], masked(messages, rules, format)
+    """By the rule of `fit_context`, which also cuts a long result that reached no hook."""
+    kind, given = FORMATS[format], masked(messages, engine.policy, format)
     tools = {call.tool for message in given for call in kind.read(message).calls}
-    reply = engine.fold_history(
+    reply = engine.fit_context(
         given,
         format=format,
         conversation=conversation,
         model=model,
-        timing=timing,
-        keep_tools=sorted(filter(rules.keeps_whole, tools)),
+        cache=cache,
+        context_window=_BOUNDLESS_WINDOW,
+        max_bytes=engine.policy.max_bytes + _REMARKS_BYTES,
+        keep_tools=sorted(filter(engine.policy.keeps_whole, tools)),
     )
-    placeholders, private_chars = {}, 0
+    replacements, private_chars = {}, 0
     slots = zip(_slots(kind, messages), _slots(kind, given), _slots(kind, reply.messages), strict=True)
     for position, (original, sent, returned) in enumerate(slots):
         if sent.content != original.content:
             private_chars += len(text_in(kind, original.content))
         elif returned.content != sent.content:
-            text = text_in(kind, returned.content)
+            parts = kind.parts(returned.content)
+            texts = [part for part in parts if part.kind != "media"]
             # The engine also mends halves of surrogate pairs, and that is no reason to rebuild a result.
-            if text != jsontext.well_formed(text_in(kind, sent.content)):
-                placeholders[position] = (original.call_id, text)
-    return Folded(placeholders, private_chars // 4, reply)
+            if text_of(parts) != jsontext.well_formed(text_in(kind, sent.content)):
+                replacements[position] = Replacement(original.call_id, text_of(texts), len(texts) < len(parts))
+    return Folded(replacements, private_chars // 4, reply)
 
 
 def _slots(kind: Format, messages: Sequence[Message]) -> Iterator[Slot]:

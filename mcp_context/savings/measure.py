@@ -12,7 +12,7 @@ from mcp_context.engine import Engine
 from mcp_context.errors import InputError
 from mcp_context.formats import FORMATS, detect
 from mcp_context.formats.base import Message
-from mcp_context.hosts.arrival import Archive
+from mcp_context.outputs import Outputs
 from mcp_context.replay.meter import Meter, Prices
 from mcp_context.replay.simulate import Recording
 from mcp_context.savings.report import Changes, Report, Way
@@ -98,7 +98,7 @@ def measure(transcript: Transcript, name: str, setup: Setup, progress: Progress)
 
 def _with_hooks(recording: Recording) -> Meter:
     with closing(open_store(":memory:")) as store:
-        archive = Archive(store, "replay", Policy())
+        archive = Outputs(store, "replay", Policy())
         return recording.on_arrival(
             lambda result: (
                 result.call and archive.receive("replay", result.call.tool, result.call.arguments, result.text)

@@ -12,7 +12,8 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
-from mcp_context.hosts.setup.recipes import SERVE, gemini_command
+from mcp_context.hosts.gemini.setup import hook_command
+from mcp_context.hosts.setup.recipe import SERVE
 
 FACT = "the key is 7f3a"
 LONG = "first\n" + "a dull line\n" * 3000 + f"{FACT}\n" + "a dull line\n" * 3000 + "last\n"
@@ -39,8 +40,8 @@ class Server:
 
 
 @contextmanager
-def serving(folder):
-    env = RULES | {"MCP_CONTEXT_STORE": str(folder / "history.db")}
+def serving(folder, env=()):
+    env = RULES | dict(env) | {"MCP_CONTEXT_STORE": str(folder / "history.db")}
     command = StdioServerParameters(
         command=sys.executable, args=[*SERVE, "--repository", "--hooks"], env=env, cwd=folder
     )
@@ -128,6 +129,13 @@ def test_codex_gets_a_cut_with_the_exit_code_but_not_in_code_mode(server):
     assert server.has("from a script")
 
 
+def test_a_call_that_codex_reports_twice_is_stored_once(server):
+    event = {"session_id": "s", "tool_name": "a", "tool_input": {}, "tool_use_id": "2", "tool_response": "twice told"}
+    for _ in range(2):
+        server.hook("codex/after-tool", **event)
+    assert len(set(re.findall(r"ref=(\w+)", server.text("grep_history", pattern="twice told")))) == 1
+
+
 def test_opencode_gets_a_cut_of_the_whole_output_with_its_remark(server):
     (server.folder / "spill").write_text(LONG)
     remark = "\n\n<shell_metadata>\ntimed out\n</shell_metadata>"
@@ -145,8 +153,8 @@ def output(number):
     return f"{'hunter2' if number < 2 else 'public'} result {number} is dull\n" * 100
 
 
-@pytest.mark.parametrize(("model", "binds"), [("claude-opus-5-6", True), ("claude-sonnet-4-5", False)])
-def test_opencodes_history_is_folded_around_what_is_exempt(server, model, binds):
+@pytest.mark.parametrize(("model", "binds", "whole"), [("claude-opus-5-6", True, 7), ("claude-sonnet-4-5", False, 2)])
+def test_opencodes_history_is_folded_around_what_is_exempt(server, model, binds, whole):
     user = {"role": "user", "sessionID": f"opencode {model}", "model": {"modelID": model}}
     messages = [{"info": user, "parts": [{"id": "u", "type": "text", "text": "go"}]}]
     for n, (tool, arguments) in enumerate(CALLS):
@@ -160,11 +168,45 @@ def test_opencodes_history_is_folded_around_what_is_exempt(server, model, binds)
         call = {"id": f"result {n}", "type": "tool", "tool": tool, "callID": "always the same", "state": state}
         messages.append({"info": {"role": "assistant"}, "parts": [thought, call]})
     edits = server.hook("opencode/before-request", messages=messages)
-    assert [id for id, edit in edits.items() if edit] == [f"result {n}" for n in range(3, 26)]
+    assert [id for id, edit in edits.items() if edit] == [f"result {n}" for n in range(3, 33 - whole)]
     assert [id for id, edit in edits.items() if not edit] == [f"thought {n}" for n in range(4, 33) if binds]
     assert edits["result 3"]["time"] == {}
     assert output(3) in server.text("read_history", ref=re.search(r"ref=(\w+)", edits["result 3"]["output"])[1])
     assert not server.has("hunter2")
+
+
+def opencode_edits(server, session, states, model="claude-sonnet-4-5"):
+    user = {"role": "user", "sessionID": session, "model": {"modelID": model}}
+    calls = [
+        {"id": id, "type": "tool", "tool": "bash", "callID": id, "state": {"input": {}, "time": {}} | state}
+        for id, state in states.items()
+    ]
+    prompt = {"info": user, "parts": [{"id": "u", "type": "text", "text": "go"}]}
+    return server.hook("opencode/before-request", messages=[prompt, {"info": {"role": "assistant"}, "parts": calls}])
+
+
+def test_opencode_gets_a_cut_of_what_reached_no_hook_and_none_of_what_did(server):
+    (server.folder / "one line").write_text(LONG.replace("\n", " "))
+    remark = "\n\n<shell_metadata>\n" + "timed out\n" * 50 + "</shell_metadata>"
+    result = {"output": LONG + remark, "metadata": {"outputPath": str(server.folder / "one line")}}
+    cut = server.hook("opencode/after-tool", sessionID="cuts", tool="bash", args={}, result=result)["output"]
+    assert len(cut) > 20_000
+    picture = {"mime": "image/png", "url": "data:image/png;base64,AAAA"}
+    states = {
+        "cut": {"status": "completed", "output": cut},
+        "failed": {"status": "error", "error": LONG},
+        "pictured": {"status": "completed", "output": LONG, "attachments": [picture]},
+    }
+    edits = opencode_edits(server, "cuts", states)
+    assert list(edits) == ["failed", "pictured"] and "attachments" not in edits["pictured"]
+    server.assert_cut(edits["failed"]["error"], 22_000)
+    server.assert_cut(edits["pictured"]["output"], 22_000)
+    assert opencode_edits(server, "cuts", states) == edits
+
+
+def test_a_history_beyond_the_models_window_is_left_to_the_hosts_own_compaction(server):
+    states = {f"{n}": {"status": "completed", "output": output(n + 2) * 5} for n in range(10)}
+    assert opencode_edits(server, "beyond", states, model="gpt-4") == {}
 
 
 def compacting(server, calls, session, **more):
@@ -224,7 +266,7 @@ def gemini(server, content, *, python=sys.executable, env=(), **more):
         "tool_response": {"llmContent": content},
     }
     env = {"MCP_CONTEXT_STORE": str(server.folder / "history.db"), **dict(env)}
-    command = ["sh", "-c", gemini_command(python)]
+    command = ["sh", "-c", hook_command(python)]
     return subprocess.run(
         command, input=json.dumps(event | more), env=env, cwd=server.folder, capture_output=True, text=True
     )
@@ -242,6 +284,20 @@ def test_gemini_reads_the_cut_from_a_file_which_is_then_removed(server, text):
         server, cut, tool_name=call["name"], tool_input=call["args"], original_request_name="run_shell_command"
     )
     assert after.stdout == "{}" and not path.exists()
+
+
+@posix
+def test_a_hooks_cut_follows_the_hint_and_the_mirror(server, tmp_path):
+    def by_gemini(env):
+        call = json.loads(gemini(server, LONG, env=env).stdout)["hookSpecificOutput"]["tailToolCallRequest"]
+        return Path(call["args"]["file_path"]).read_text("utf-8")
+
+    assert re.search(r"ref=(\w+).*: run recall \1]", by_gemini({"MCP_CONTEXT_HINT": "run recall {ref}"}))
+    mirror = {"MCP_CONTEXT_MIRROR": str(tmp_path / "mirror")}
+    with serving(tmp_path, mirror) as mirrored:
+        for cut in (claude(mirrored, "mcp__a__b", {}, LONG), by_gemini(mirror)):
+            command = re.search(r"(grep -m1 .*)]", cut)[1]
+            assert FACT in subprocess.run(command, shell=True, capture_output=True, text=True).stdout
 
 
 @posix

@@ -261,3 +261,11 @@ def test_a_repository_shares_its_namespace_with_its_worktrees_only(project, tmp_
     (project / "sub").mkdir()
     assert namespace_of(project) == namespace_of(project / "sub") == namespace_of(tmp_path / "branch")
     assert namespace_of(project) not in (namespace_of(tmp_path / "elsewhere" / project.name), namespace_of(tmp_path))
+
+
+def test_a_damaged_receipt_is_named_without_its_values(run, home):
+    run("install", "gemini", "--user")
+    (receipt,) = home.rglob("gemini-user.json")
+    receipt.write_text(json.dumps({"host": "gemini", "project": None, "variables": ["hunter2"]}))
+    printed = run("doctor", code=2)
+    assert "gemini-user.json" in printed and "hunter2" not in printed

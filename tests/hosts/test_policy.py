@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mcp_context import Engine, InputError
+from mcp_context import Client, Engine, InputError
 from mcp_context.config.policy import Policy, is_retrieval
 from mcp_context.hosts.privacy import masked
 
@@ -113,3 +113,34 @@ def test_an_engine_adds_its_lists_to_the_variables(monkeypatch):
     monkeypatch.setenv("MCP_CONTEXT_MAX_BYTES", "2k")
     with pytest.raises(InputError, match="MCP_CONTEXT_MAX_BYTES"):
         Engine(":memory:")
+
+
+LONG = "a dull line\n" * 100
+
+
+@pytest.mark.parametrize(
+    ("tool", "text"), [("mcp__a__Mail", LONG), ("grep", f"{LONG}vault/key:1:hunter2"), ("plan", LONG)]
+)
+def test_a_private_or_kept_output_is_neither_cut_nor_stored(tool, text):
+    settings = {"private_tools": ["mail"], "private_paths": ["vault"], "keep_tools": ["plan"], "max_bytes": 300}
+    with Engine(":memory:", search_all=True, **settings) as engine:
+        reply = engine.truncate_output(text, tool=tool)
+        assert (reply.text, reply.ref, engine.conversations()) == (text, None, [])
+        assert len(engine.truncate_output(LONG, tool="bash").text) <= 300
+
+
+@pytest.mark.parametrize("server", [None, "stdio"])
+def test_a_client_hands_the_policy_to_its_engine(server, monkeypatch):
+    monkeypatch.setenv("MCP_CONTEXT_PRIVATE_TOOLS", "bank")
+    with Client(server, store=":memory:", private_tools=["mail", "chat"], max_bytes=300) as client:
+        replies = [client.conversation().truncate_output(LONG, tool=tool) for tool in ("bank", "mail", "chat", "bash")]
+    assert [reply.truncated for reply in replies] == [False, False, False, True]
+
+
+def test_the_filters_take_the_policy_from_options_and_variables(run, project, monkeypatch):
+    (project / "log").write_text(LONG)
+    monkeypatch.setenv("MCP_CONTEXT_MAX_BYTES", "300")
+    monkeypatch.setenv("MCP_CONTEXT_STORE", str(project / "history.db"))
+    assert "bytes cut" in run("truncate", "log") and (project / "history.db").exists()
+    assert run("truncate", "log", "--max-bytes", "5000") == LONG
+    assert "neither cut nor stored" in run("truncate", "log", "--tool", "mail", "--private-tool", "ma*")

@@ -13,7 +13,7 @@ from mcp_context.config.repository import git_folder_of
 from mcp_context.errors import InputError
 from mcp_context.hosts.setup.edits import Edit, GitExclusion, is_blank
 from mcp_context.hosts.setup.receipts import Receipt
-from mcp_context.hosts.setup.recipes import RECIPES
+from mcp_context.hosts.setup.recipe import recipe_for
 
 
 class Change(NamedTuple):
@@ -26,7 +26,7 @@ class Change(NamedTuple):
 
 
 def edits_of(receipt: Receipt) -> list[Edit]:
-    recipe = RECIPES[receipt.host]
+    recipe = recipe_for(receipt.host)
     edits = recipe.edits(recipe.folder(receipt.project), receipt)
     if receipt.project and (git := git_folder_of(receipt.project)):
         paths = dict.fromkeys(edit.path.relative_to(receipt.project).as_posix() for edit in edits)

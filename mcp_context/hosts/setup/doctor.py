@@ -4,17 +4,14 @@ import asyncio
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
-from mcp_context.config.repository import git_folder_of
 from mcp_context.errors import InputError, StoreError
-from mcp_context.hosts.setup import changes, jsonc
-from mcp_context.hosts.setup.edits import NAME, JsonHook, parse_toml, value_at
+from mcp_context.hosts.setup import changes
+from mcp_context.hosts.setup.edits import NAME
 from mcp_context.hosts.setup.receipts import STORE, Receipt
-from mcp_context.hosts.setup.recipes import RECIPES, server
+from mcp_context.hosts.setup.recipe import recipe_for, server
 from mcp_context.store.store import open_store
 
 _START_SECONDS = 30
@@ -28,7 +25,7 @@ def problems(receipt: Receipt) -> list[str]:
             f"{change.path} is {'missing' if change.before is None else 'changed or out of date'}. {again}"
             for change in changes.installing(receipt)
         ]
-        found += _WAITS_FOR[receipt.host](receipt) if receipt.host in _WAITS_FOR else ()
+        found += recipe_for(receipt.host).obstacles(receipt)
     except InputError as error:
         found = [str(error).replace(" Nothing was changed.", "")]
     if not shutil.which(receipt.python):
@@ -66,69 +63,3 @@ async def _server_fault(receipt: Receipt) -> str | None:
             log.seek(0)
             return f"The server does not start: {(log.read().strip().splitlines() or [repr(error)])[-1]}"
     return f"The server cannot search: {getattr(reply.content[0], 'text', '')}" if reply.is_error else None
-
-
-def _claude_code(receipt: Receipt) -> Iterator[str]:
-    for path in _settings_files(receipt, "settings.json", "settings.local.json"):
-        settings = _settings(path)
-        if value_at(settings, ["disableAllHooks"]):
-            yield f"`disableAllHooks` in {path} turns the hooks off."
-        if value_at(settings, ["enabledPlugins", f"{NAME}@skills-dir"]) is False:
-            yield f"{path} turns the plugin off. Turn it on under /plugin."
-    if receipt.project:
-        state = _settings(Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json"))
-        if not any(
-            value_at(state, ["projects", each, "hasTrustDialogAccepted"]) for each in _trusted_as(receipt.project)
-        ):
-            yield "Claude Code does not trust this folder yet. Start it here, and answer its question."
-
-
-def _gemini(receipt: Receipt) -> Iterator[str]:
-    for path in _settings_files(receipt, "settings.json"):
-        settings = _settings(path)
-        if value_at(settings, ["hooksConfig", "enabled"]) is False:
-            yield f"`hooksConfig.enabled` in {path} turns the hook off."
-        for keys in (["hooksConfig", "disabled"], ["mcp", "excluded"]):
-            if NAME in (value_at(settings, keys) or ()):
-                yield f"`{'.'.join(keys)}` in {path} turns {NAME} off."
-
-
-def _codex(receipt: Receipt) -> Iterator[str]:
-    for path in _settings_files(receipt, "config.toml"):
-        for keys in (["features", "hooks"], ["mcp_servers", NAME, "enabled"]):
-            if value_at(_settings(path), keys) is False:
-                yield f"`{'.'.join(keys)}` in {path} turns {NAME} off."
-    config = _settings(RECIPES["codex"].folder(None) / "config.toml")
-    if receipt.project and not any(
-        value_at(config, ["projects", each, "trust_level"]) == "trusted" for each in _trusted_as(receipt.project)
-    ):
-        yield "Codex does not trust this folder yet. Start it here, and answer its question."
-    for edit in changes.edits_of(receipt):
-        if isinstance(edit, JsonHook) and (keys_found := edit.ours(_settings(edit.path))):
-            _, event, group, _, index = keys_found
-            name = {"PostToolUse": "post_tool_use", "SessionStart": "session_start"}[str(event)]
-            state = value_at(config, ["hooks", "state", f"{edit.path}:{name}:{group}:{index}"])
-            if not value_at(state, ["trusted_hash"]) or value_at(state, ["enabled"]) is False:
-                yield f"The {event} hook is not approved. Approve it in Codex, under /hooks."
-
-
-def _trusted_as(project: str) -> list[str]:
-    """A host's trust in a folder covers what is below it, and in a repository its worktrees."""
-    folders = [Path(project), *Path(project).parents, Path(git_folder_of(project) or project).parent]
-    return [spelling for folder in folders for spelling in (str(folder), folder.as_posix())]
-
-
-def _settings_files(receipt: Receipt, *names: str) -> list[Path]:
-    folders = dict.fromkeys(map(RECIPES[receipt.host].folder, (None, receipt.project)))
-    return [folder / name for folder in folders for name in names]
-
-
-def _settings(path: Path) -> Any:
-    try:
-        text = changes.read(path) or ""
-        return parse_toml(text) if path.suffix == ".toml" else jsonc.parse(text.strip() or "{}")
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {error}.") from None
-
-
-_WAITS_FOR = {"claude-code": _claude_code, "gemini": _gemini, "codex": _codex}

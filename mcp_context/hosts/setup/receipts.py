@@ -83,7 +83,12 @@ def _folder() -> Path:
 
 
 def _read(path: Path) -> Receipt:
+    from pydantic import TypeAdapter, ValidationError  # most commands read no receipt
+
     try:
-        return Receipt(**json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"Cannot read {path} ({error}). Delete it, and install again.") from None
+        # Unlike pydantic's own parser, `json` reads a path whose name is not UTF-8.
+        return TypeAdapter(Receipt).validate_python(json.loads(path.read_bytes()))
+    except (OSError, ValueError) as error:
+        # A ValidationError's own text quotes the values, which may hold a database's password.
+        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+        raise InputError(f"Cannot read {path} ({cause}). Delete it, and install again.") from None

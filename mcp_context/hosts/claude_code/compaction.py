@@ -5,11 +5,12 @@ The mod sees the history twice: as `api` messages, which have everything, and as
 
 from typing import Any
 
-from mcp_context.config.policy import Policy
+from mcp_context.api.options import Cache
 from mcp_context.engine import Engine
 from mcp_context.formats.base import Message
 from mcp_context.formats.models import binds_thinking
-from mcp_context.hosts.claude_code import Event, conversation_of
+from mcp_context.hosts.claude_code.events import conversation_of
+from mcp_context.hosts.events import Event
 from mcp_context.hosts.folding import fold
 
 Row = dict[str, Any]
@@ -17,19 +18,23 @@ Row = dict[str, Any]
 _REMINDER = "<system-reminder>"
 # Folding replaces the summary only if it leaves at most this share, or the next compaction would follow at once.
 _ENOUGH = 0.5
+# A summary would lose the cached prefix too, so here a fold has no price.
+_COLD = Cache(warm=False)
 
 
-def compact(engine: Engine, rules: Policy, event: Event) -> Event:
+def compact(engine: Engine, event: Event) -> Event:
     """The rows to keep, each an index or a row to build; nothing if Claude Code should write its summary."""
     model = None if event.get("agent_id") else event["model"]  # a mod is told the main conversation's only
     messages, asides = _without_asides(event["api"], event["rows"])
     conversation = conversation_of(event)
-    folded = fold(engine, rules, messages, format="anthropic", conversation=conversation, model=model, timing="now")
+    folded = fold(engine, messages, format="anthropic", conversation=conversation, model=model, cache=_COLD)
+    # A rebuilt row holds only text, so a cut that keeps its images is not made.
+    placeholders = {each.call_id: each.text for each in folded.replacements.values() if not each.keeps_media}
     unseen = folded.private_tokens + sum(len(text) for texts in asides.values() for text in texts) // 4
     enough = folded.reply.tokens_after + unseen <= (folded.reply.tokens_before + unseen) * _ENOUGH
-    if event.get("instructions") or not (folded.placeholders and enough):
+    if event.get("instructions") or not (placeholders and enough):
         return {}
-    return {"rows": _rebuilt(event["rows"], dict(folded.placeholders.values()), asides, binds_thinking(model))}
+    return {"rows": _rebuilt(event["rows"], placeholders, asides, binds_thinking(model))}
 
 
 def _without_asides(api: list[Message], rows: list[Row]) -> tuple[list[Message], dict[str, list[str]]]:

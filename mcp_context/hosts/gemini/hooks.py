@@ -14,10 +14,12 @@ from typing import Any
 from mcp_context.config import environment
 from mcp_context.config.policy import Policy
 from mcp_context.config.repository import namespace_of
-from mcp_context.hosts.arrival import Archive, text_of_blocks
+from mcp_context.hosts.events import Event, text_of_blocks
+from mcp_context.outputs import Outputs
 from mcp_context.store.store import open_store
 
-Event = dict[str, Any]
+HOOKS: dict[str, Any] = {}
+"""None goes through the server."""
 
 _PREFIX = "mcp-context-"
 # `read_file` shortens lines of more than 2,000 UTF-16 units.
@@ -28,9 +30,11 @@ def main() -> None:
     """Whatever goes wrong, Gemini must go on with the original. It takes most other endings for a refusal."""
     try:
         event = json.loads(sys.stdin.buffer.read())
-        store = open_store(os.environ.get("MCP_CONTEXT_STORE"))
+        settings = environment.chosen()
+        policy, hint, mirror = Policy.of(settings), settings.get("hint"), settings.get("mirror")
+        store = open_store(settings.get("store"))
         try:
-            answer = after_tool(Archive(store, namespace_of(event["cwd"]), Policy.of(environment.chosen())), event)
+            answer = after_tool(Outputs(store, namespace_of(event["cwd"]), policy, hint=hint, mirror=mirror), event)
         finally:
             store.close()
     except Exception as error:
@@ -39,7 +43,7 @@ def main() -> None:
     os._exit(0)  # all is closed, and Python's own tidying would add a tenth to the time
 
 
-def after_tool(archive: Archive, event: Event) -> Event:
+def after_tool(outputs: Outputs, event: Event) -> Event:
     tool, arguments, response = event["tool_name"], event["tool_input"], event["tool_response"]
     # The log is <temporary folder>/chats/…, deeper for a subagent.
     folder, found, _ = event["transcript_path"].rpartition(f"{os.sep}chats{os.sep}")
@@ -48,7 +52,7 @@ def after_tool(archive: Archive, event: Event) -> Event:
         return {}
     content = response.get("llmContent") or ""
     text, only_text = text_of_blocks(content if isinstance(content, list) else [content])
-    cut = archive.receive(event["session_id"], tool, arguments, text)
+    cut = outputs.receive(event["session_id"], tool, arguments, text)
     if not (cut and only_text and found) or response.get("error"):
         return {}
     lines = [piece for line in cut.split("\n") for piece in _pieces(line)]

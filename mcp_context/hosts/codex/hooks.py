@@ -1,17 +1,15 @@
-"""Codex: a hook archives each result, and replaces it where the model called the tool directly."""
+"""Codex's two hooks."""
 
 import json
 import os
+import threading
+from collections import deque
 from pathlib import Path
-from typing import Any
 
 from mcp_context import jsontext
-from mcp_context.hosts.arrival import Archive, text_of_blocks
-
-Event = dict[str, Any]
-
-OUTPUT_TOKENS = 64_000
-"""How much of a command's output Codex is set to keep for the hook, if the call asks for that much."""
+from mcp_context.engine import Engine
+from mcp_context.hosts.codex import OUTPUT_TOKENS
+from mcp_context.hosts.events import Event, text_of_blocks
 
 _ADVICE = (
     "Tool output is archived: grep_history and read_history (MCP server mcp-context) search and read it. "
@@ -22,12 +20,17 @@ _ADVICE = (
 _ANSWER_BYTES = 9_900
 _LOG_TAIL_BYTES = 2**20
 
+_recent_reports: deque[tuple[Engine, Event]] = deque(maxlen=16)
+_reporting = threading.Lock()
 
-def session_start(_: Archive, __: Event) -> Event:
+
+def session_start(_: Engine, __: Event) -> Event:
     return {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": _ADVICE}}
 
 
-def after_tool(archive: Archive, event: Event) -> Event:
+def after_tool(engine: Engine, event: Event) -> Event:
+    if _is_repeated(engine, event):
+        return {}
     response = event["tool_response"]
     shown = whole = jsontext.readable(response)
     replaceable, heading = isinstance(response, str), ""
@@ -41,13 +44,21 @@ def after_tool(archive: Archive, event: Event) -> Event:
         if response.get("structuredContent") is not None:  # the model gets this in place of the text
             whole = jsontext.readable(response["structuredContent"])
         shown, heading = whole, "The tool reported an error.\n" if response.get("isError") else ""
-    cut = archive.receive(event["session_id"], event["tool_name"], event["tool_input"], whole, _ANSWER_BYTES)
-    is_long = len(shown.encode(errors="surrogatepass")) > archive.rules.max_bytes
+    cut = engine.outputs.receive(event["session_id"], event["tool_name"], event["tool_input"], whole, _ANSWER_BYTES)
+    is_long = len(shown.encode(errors="surrogatepass")) > engine.policy.max_bytes
     # In code mode the result goes to the model's script, which needs all of it.
     if not (cut and replaceable and is_long) or event["tool_use_id"].startswith("exec-"):
         return {}
     # Despite its name, this ends nothing but the hooks: the reason becomes the result.
     return {"continue": False, "stopReason": heading + cut}
+
+
+def _is_repeated(engine: Engine, event: Event) -> bool:
+    """Set up both for the user and for a project, Codex reports each call twice."""
+    with _reporting:
+        repeated = (engine, event) in _recent_reports
+        _recent_reports.append((engine, event))
+    return repeated
 
 
 def _logged_command(log: str | None, call_id: str) -> Event:
@@ -63,3 +74,6 @@ def _logged_command(log: str | None, call_id: str) -> Event:
             if item.get("id") == call_id:
                 return item
     return {}
+
+
+HOOKS = {"after-tool": after_tool, "session-start": session_start}

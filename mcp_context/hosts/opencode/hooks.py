@@ -3,18 +3,16 @@
 from typing import Any
 
 from mcp_context import jsontext
-from mcp_context.config.policy import Policy
 from mcp_context.engine import Engine
 from mcp_context.formats.base import Message
 from mcp_context.formats.thinking import signed_blocks
-from mcp_context.hosts.arrival import Archive, spilled, text_of_blocks
-from mcp_context.hosts.folding import fold
+from mcp_context.hosts.events import Event, spilled, text_of_blocks
+from mcp_context.hosts.folding import Replacement, fold
 
-Event = dict[str, Any]
 Part = dict[str, Any]
 
 
-def after_tool(archive: Archive, event: Event) -> Event:
+def after_tool(engine: Engine, event: Event) -> Event:
     """The keys to set on the result. One that fits is left to `before_request`, so that it is stored once."""
     result = event["result"]
     from_mcp = "content" in result  # then every key is the other server's word, and names no file of opencode's
@@ -22,13 +20,14 @@ def after_tool(archive: Archive, event: Event) -> Event:
     path = None if from_mcp else result.get("metadata", {}).get("outputPath")
     size = len(text.encode(errors="surrogatepass"))
     if from_mcp:  # after this hook, opencode cuts what passes 2,000 lines, however short they are
-        at_risk = size > archive.rules.max_bytes or text.count("\n") >= 2000
+        at_risk = size > engine.policy.max_bytes or text.count("\n") >= 2000
     else:
-        at_risk = bool(path) or (size > archive.rules.max_bytes and not archive.spares(event["tool"], event["args"]))
+        is_long = size > engine.policy.max_bytes
+        at_risk = bool(path) or (is_long and not engine.outputs.spares(event["tool"], event["args"]))
     whole = spilled(path) if path else text
     if whole is None or not at_risk:
         return {}
-    cut = archive.receive(event["sessionID"], event["tool"], event["args"], whole, size if path else None)
+    cut = engine.outputs.receive(event["sessionID"], event["tool"], event["args"], whole, size if path else None)
     if not (cut and only_text):
         return {}
     if from_mcp:
@@ -38,7 +37,7 @@ def after_tool(archive: Archive, event: Event) -> Event:
     return {"output": cut + opening + remarks if path and opening else cut}
 
 
-def before_request(engine: Engine, rules: Policy, event: Event) -> Event:
+def before_request(engine: Engine, event: Event) -> Event:
     """By the id of a part: the keys to set on its state, or null to leave the part out."""
     history = event["messages"]
     latest = next((each["info"] for each in reversed(history) if each["info"]["role"] == "user"), None)
@@ -46,13 +45,13 @@ def before_request(engine: Engine, rules: Policy, event: Event) -> Event:
         return {}
     messages = [message for each in history for message in _as_sent(each["info"]["role"], each["parts"])]
     model, conversation = latest["model"]["modelID"], latest["sessionID"]
-    folded = fold(engine, rules, messages, format="ai-sdk", conversation=conversation, model=model, timing="auto")
+    folded = fold(engine, messages, format="ai-sdk", conversation=conversation, model=model)
 
     parts = [part for each in history for part in each["parts"]]
     results = [part for part in parts if _is_result(part)]
     edits: Event = {}
-    for position, (_, text) in folded.placeholders.items():
-        edits[results[position]["id"]] = _showing(text, results[position]["state"])
+    for position, replacement in folded.replacements.items():
+        edits[results[position]["id"]] = _showing(replacement, results[position]["state"])
     kept = {jsontext.compact(block) for message in folded.reply.messages for block in signed_blocks(message)}
     for part in parts:
         signed = part["type"] == "reasoning" and signed_blocks({"role": "assistant", "content": [_block(part)]})
@@ -109,14 +108,17 @@ def _output(state: Part) -> Part:
     return {"type": "text", "value": state["output"]}
 
 
-def _showing(text: str, state: Part) -> Part:
+def _showing(replacement: Replacement, state: Part) -> Part:
     if state["status"] != "completed":
-        return {"error": text, "metadata": {}}
+        return {"error": replacement.text, "metadata": {}}
     # opencode's own pruning marks a result as compacted, and would show its note in place of ours.
     time = {key: value for key, value in state["time"].items() if key != "compacted"}
-    return {"output": text, "attachments": [], "time": time}
+    return {"output": replacement.text, "time": time} | ({} if replacement.keeps_media else {"attachments": []})
 
 
 def _interrupted_output(state: Part) -> str | None:
     metadata = state.get("metadata") or {}
     return metadata.get("output") if metadata.get("interrupted") else None
+
+
+HOOKS = {"after-tool": after_tool, "before-request": before_request}

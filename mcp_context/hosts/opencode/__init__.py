@@ -1,0 +1,1 @@
+"""opencode: a plugin archives and cuts each result, and folds old ones before each request."""
