@@ -168,6 +168,8 @@ class JsonHook(_JsonEdit):
 
 @dataclass
 class TomlServer(Edit):
+    """Edits the text itself: tomlkit's undo leaves blank lines, and takes the next table's comment along."""
+
     value: dict[str, Any]
 
     # A table runs to its last line that is neither blank nor a comment; a comment after that is the next table's.
