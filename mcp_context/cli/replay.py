@@ -10,6 +10,7 @@ from typer import Argument, Option
 from mcp_context.cli import terminal
 from mcp_context.cli.files import expect_input, note_bad_lines, private_file
 from mcp_context.cli.options import FormatOption, JsonOption
+from mcp_context.errors import InputError
 from mcp_context.transcripts import open_rows, transcripts
 
 app = typer.Typer()
@@ -23,8 +24,8 @@ def replay(
         Literal["fit_context", "fold_history"], Option(help="What to call before each request.")
     ] = "fit_context",
     keep_rounds: Annotated[
-        int, Option(min=1, envvar="MCP_CONTEXT_KEEP_ROUNDS", help="For folding, and for the sliding window.")
-    ] = 7,
+        int | None, Option(min=1, help="For folding, and for the sliding window. By default, 7.")
+    ] = None,
     model: Annotated[str | None, Option(metavar="NAME", help="By default, the one that the file names.")] = None,
     context_window: Annotated[
         int, Option(min=1, metavar="TOKENS", help="`fit_context` prunes as a request nears it.")
@@ -35,11 +36,14 @@ def replay(
     as_json: JsonOption = False,
 ) -> None:
     """Say what mcp-context would have saved on a conversation. Nothing is stored, and no model is called."""
+    from mcp_context.config.settings import Settings
     from mcp_context.replay.meter import Prices
     from mcp_context.savings.measure import Setup, measure
     from mcp_context.savings.page import page
     from mcp_context.savings.report import HEAD
 
+    if not (keep_rounds := Settings.load(keep_rounds=keep_rounds).keep_rounds):
+        raise InputError("MCP_CONTEXT_KEEP_ROUNDS is 0, which turns folding off. Pass --keep-rounds.")
     expect_input(file)
     with open_rows(file) as rows:
         found = transcripts(rows, required=True)
