@@ -1,5 +1,6 @@
 """Every Python example in the README and the docs runs as it is printed, against the scripted provider."""
 
+import asyncio
 import re
 import textwrap
 from pathlib import Path
@@ -34,7 +35,8 @@ def test_the_example_runs(page, source, provider, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MCP_CONTEXT_STORE", str(tmp_path / "history.db"))
 
-    exec(compile(source, page, "exec"), {"__name__": "__main__"})
+    with asyncio.Runner():  # a framework's `run_sync` would make a loop and leave it open
+        exec(compile(source, page, "exec"), {"__name__": "__main__"})
 
     assert provider.refused.keys() <= {"unknown model"}
     if provider.script.step > 3:  # it had the retrieval tools, so it read what truncation took out

@@ -86,7 +86,8 @@ def open_rows(path: Path) -> Iterator[Rows]:
         with _binary(path) as binary:
             encoding = json.detect_encoding(binary.peek(4)[:4])
             # A log that was cut inside a character loses that line alone.
-            yield Rows(io.TextIOWrapper(binary, encoding, errors="surrogateescape"))
+            with io.TextIOWrapper(binary, encoding, errors="surrogateescape") as text:
+                yield Rows(text)
     except (InputError, OSError, EOFError, UnicodeError, zlib.error, ZstdError) as error:
         name = "standard input" if path == STANDARD_INPUT else path
         raise InputError(f"{name}: {getattr(error, 'strerror', None) or error}") from None

@@ -82,6 +82,18 @@ def test_an_sse_session_cannot_be_used_with_another_token(services, token):
         assert raw.ask(PING)["result"] == {}
 
 
+def test_a_trailing_slash_is_ignored_and_a_wrong_method_or_path_is_refused(service):
+    with service.http(TOKENS["blue"]) as http:
+        assert http.get("/health/").status_code == 200
+        assert [http.put(f"{service.url}/").status_code, http.head("/health").status_code] == [405, 200]
+        assert "This server speaks" in http.get("/").text
+
+
+def test_only_a_get_opens_an_sse_session(services):
+    with services["sse"].http(TOKENS["blue"]) as http:
+        assert http.head("/sse").status_code == 405
+
+
 async def test_a_shared_server_wants_the_conversation_named(service):
     async with service.client() as client:
         assert "conversation" in await error_of(client, "fold_history", messages=conversation(1))
