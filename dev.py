@@ -3,7 +3,9 @@
 
 python dev.py demo          fold an example conversation through the real server, and get a fact back
 python dev.py test [ARGS]   run the tests; ARGS go to pytest
-python dev.py lint          run ruff on all code, and mypy on the source
+python dev.py lint          check the style and format of all code, and the source's types and layers
+
+The versions come from constraints.txt. The command at its top refreshes it; add --upgrade for newer releases.
 """
 
 import hashlib
@@ -14,6 +16,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
+LOCK = ROOT / "constraints.txt"
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
@@ -21,18 +24,34 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 JOBS = {
     "demo": (".", [["examples/demo.py"]]),
     "test": (".[test]", [["-m", "pytest", "-n", "auto"]]),
-    "lint": (".[test,lint]", [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"]]),
+    "lint": (
+        ".[test,lint]",
+        [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"]],
+    ),
 }
 
 
 def install(requirement: str) -> None:
-    digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + requirement.encode()).hexdigest()
+    declared = (ROOT / "pyproject.toml").read_bytes() + LOCK.read_bytes()
+    digest = hashlib.sha256(declared + requirement.encode()).hexdigest()
     done = VENV / f"installed-{digest[:16]}"
     if not done.exists():
         print(f"Installing {requirement} into .venv ...", file=sys.stderr, flush=True)
         if not PYTHON.exists():
             venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
-        run(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", requirement])
+        run(
+            [
+                "-m",
+                "pip",
+                "install",
+                "--quiet",
+                "--disable-pip-version-check",
+                "-c",
+                LOCK.name,
+                "--editable",
+                requirement,
+            ]
+        )
         done.touch()
 
 
