@@ -1,44 +1,17 @@
-"""What the store needs of a SQL database. Statements are written once, with `?` for parameters."""
+"""What the store needs of a SQL database."""
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Self
 
 from mcp_context.errors import StoreError
+from mcp_context.store.connection import Connection
+from mcp_context.store.migrations import FORMAT_VERSION, MIGRATIONS, SEARCH_INDEX
 
-FORMAT_VERSION = 1
 LOCK_SECONDS = 60
 """How long a writer waits for another."""
-
-# Text is kept as bytes throughout, because PostgreSQL's text cannot hold a NUL.
-SCHEMA = [
-    """CREATE TABLE conversations (
-        id {id}, namespace {bytes} NOT NULL, name {bytes} NOT NULL,
-        created DOUBLE PRECISION NOT NULL, used DOUBLE PRECISION NOT NULL,
-        length BIGINT NOT NULL DEFAULT 0, rounds BIGINT NOT NULL DEFAULT 0, size BIGINT NOT NULL DEFAULT 0,
-        indexed_length BIGINT NOT NULL DEFAULT 0, indexed_size BIGINT NOT NULL DEFAULT 0,
-        UNIQUE (namespace, name))""",
-    "CREATE TABLE blobs (digest {bytes} PRIMARY KEY, data {bytes} NOT NULL)",
-    """CREATE TABLE records (
-        conversation BIGINT NOT NULL REFERENCES conversations (id), seq BIGINT NOT NULL, kind SMALLINT NOT NULL,
-        ref BIGINT, space INTEGER NOT NULL, at DOUBLE PRECISION NOT NULL, meta {bytes} NOT NULL,
-        checksum INTEGER NOT NULL, digest {bytes} REFERENCES blobs (digest), body {bytes},
-        PRIMARY KEY (conversation, seq))""",
-    "CREATE UNIQUE INDEX records_by_ref ON records (ref, space) WHERE ref IS NOT NULL",
-    "CREATE INDEX records_by_digest ON records (digest) WHERE digest IS NOT NULL",
-    """CREATE TABLE deleted_refs (
-        ref BIGINT NOT NULL, namespace {bytes} NOT NULL, name {bytes} NOT NULL, PRIMARY KEY (ref, namespace))""",
-    """CREATE TABLE mirrors (
-        conversation BIGINT NOT NULL, path {bytes} NOT NULL, PRIMARY KEY (conversation, path))""",
-    """CREATE TABLE segments (
-        id {id}, conversation BIGINT NOT NULL REFERENCES conversations (id), first_seq BIGINT NOT NULL,
-        at DOUBLE PRECISION NOT NULL, size BIGINT NOT NULL,
-        words TEXT, directory {bytes} NOT NULL, data {bytes} NOT NULL)""",
-    "CREATE INDEX segments_in_order ON segments (conversation, first_seq, at, size)",
-    "CREATE INDEX segments_without_words ON segments (id) WHERE words IS NULL",
-]
 
 RequiredWords = list[list[str]]
 """Pieces of words. A text qualifies when it holds at least one piece from each list."""
@@ -48,26 +21,12 @@ class Conflict(StoreError):
     """Another writer got there first. Nothing was written, and the change can be tried again."""
 
 
-class Rows(Protocol):
-    @property
-    def rowcount(self) -> int: ...
-    def fetchone(self) -> Any: ...
-    def fetchall(self) -> list[Any]: ...
-
-
-class Connection(Protocol):
-    def execute(self, sql: str, parameters: Sequence[Any] = ..., /) -> Rows: ...
-    def executemany(self, sql: str, parameters: Iterable[Sequence[Any]], /) -> object: ...
-    def commit(self) -> None: ...
-    def rollback(self) -> None: ...
-    def close(self) -> None: ...
-
-
 class Database(ABC):
     """A pool of connections. Its contexts raise Conflict for a lost race, and StoreError for any other failure."""
 
     _driver_error: type[Exception]
     _most_idle: int
+    _column_types: ClassVar[dict[str, str]]
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -79,8 +38,17 @@ class Database(ABC):
         self._turn_to_write: AbstractContextManager[Any] = nullcontext()
 
     def open(self) -> Self:
+        """Make the tables where there is nothing yet, upgrade an older format, and refuse what is not our store."""
         try:
-            self._prepare()
+            with self.reading() as connection:
+                version = self._version(connection)
+            if version == 0:
+                self._upgrade(is_new=True)
+            elif version < FORMAT_VERSION:
+                try:
+                    self._upgrade(is_new=False)
+                except StoreError as error:
+                    raise StoreError(f"The upgrade from format {version} to {FORMAT_VERSION} failed. {error}") from None
         except BaseException:
             self.close()
             raise
@@ -141,8 +109,20 @@ class Database(ABC):
     def disk_bytes(self) -> int: ...
 
     @abstractmethod
-    def _prepare(self) -> None:
-        """Make the tables where there is nothing yet, and refuse what is not a store of ours."""
+    def _version(self, connection: Connection) -> int:
+        """The store's format; 0 where there is nothing yet, and an error for what we must not touch."""
+
+    @abstractmethod
+    def _upgrading(self, is_new: bool) -> AbstractContextManager[Connection]:
+        """A transaction that keeps out all writers and other upgrades, and sees all that they have committed."""
+
+    @abstractmethod
+    def _set_version(self, connection: Connection) -> None:
+        """Mark the database as our store, in the current format."""
+
+    @abstractmethod
+    def _create_word_index(self, connection: Connection) -> None:
+        """Make `segment_words`, which serves `holding_words`, in place of any earlier one."""
 
     @abstractmethod
     def _connect(self) -> Connection: ...
@@ -153,6 +133,26 @@ class Database(ABC):
 
     @abstractmethod
     def _explain(self, error: Any) -> StoreError: ...
+
+    def _upgrade(self, *, is_new: bool) -> None:
+        with self._upgrading(is_new) as connection:
+            # Another process may have done it while this one waited.
+            if (version := self._version(connection)) == FORMAT_VERSION:
+                return
+            if version:
+                connection.execute("DROP TABLE segments")
+                connection.execute("UPDATE conversations SET indexed_length = 0, indexed_size = 0")
+            for migration in MIGRATIONS[version:]:
+                self._define(connection, migration.statements)
+                if migration.convert_rows:
+                    migration.convert_rows(connection)
+            self._define(connection, SEARCH_INDEX)
+            self._create_word_index(connection)
+            self._set_version(connection)
+
+    def _define(self, connection: Connection, statements: Iterable[str]) -> None:
+        for statement in statements:
+            connection.execute(statement.format_map(self._column_types))
 
     def _is_alive(self, connection: Connection) -> bool:
         return True

@@ -7,7 +7,7 @@ import os
 from contextlib import suppress
 
 from mcp_context.errors import StoreError
-from mcp_context.store.database import Connection
+from mcp_context.store.connection import Connection
 
 MIRROR_FILE = "history.jsonl"
 
@@ -27,7 +27,7 @@ def erase(connection: Connection, conversation: int) -> None:
 
 
 def remove_rows(connection: Connection, conversation: int) -> None:
-    """Remove a conversation with its records, its part of the index and the bodies that no other shares."""
+    """Remove a conversation with its records, ledger rows and segments, and the bodies that no other shares."""
     query = "SELECT DISTINCT digest FROM records WHERE conversation = ? AND digest IS NOT NULL"
     digests = [row[0] for row in connection.execute(query, (conversation,)).fetchall()]
     for table, column in (("segments", "conversation"), ("records", "conversation"), ("conversations", "id")):

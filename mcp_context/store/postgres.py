@@ -2,25 +2,18 @@
 
 import os
 import threading
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, ClassVar
 
 import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
 from mcp_context.errors import InputError, StoreError
-from mcp_context.store.database import (
-    FORMAT_VERSION,
-    LOCK_SECONDS,
-    SCHEMA,
-    Connection,
-    Database,
-    RequiredWords,
-    Rows,
-    each_with_any,
-)
+from mcp_context.store.connection import Connection, Rows
+from mcp_context.store.database import LOCK_SECONDS, Database, RequiredWords, each_with_any
+from mcp_context.store.migrations import FORMAT_VERSION
 
 _CONNECTIONS = 10
 _LOCK = int.from_bytes(b"mcpc")
@@ -69,6 +62,7 @@ class _Connection:
 class Postgres(Database):
     _driver_error = psycopg.Error
     _most_idle = _CONNECTIONS
+    _column_types: ClassVar = {"id": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "bytes": "BYTEA"}
 
     def __init__(self, url: str) -> None:
         self._options = _options_in(url)
@@ -82,7 +76,7 @@ class Postgres(Database):
 
     def reclaim(self) -> None:
         with self.reading() as connection:
-            connection.execute("VACUUM conversations, records, blobs, segments, mirrors")
+            connection.execute("VACUUM conversations, records, blobs, segments, mirrors, ledger")
 
     def disk_bytes(self) -> int:
         with self.reading() as connection:
@@ -117,27 +111,39 @@ class Postgres(Database):
         remedy = _REMEDIES.get(type(error), "Check the database, and try again.")
         return StoreError(f"The store {self.name} failed: {cause}. {remedy}")
 
-    def _prepare(self) -> None:
+    @contextmanager
+    def _upgrading(self, is_new: bool) -> Iterator[Connection]:
         with self.reading() as connection:
-            if self._is_ours(connection):
-                return
             assert isinstance(connection, _Connection)
-            # Taken before the transaction starts, so that it sees the tables of whoever held the lock.
-            connection.execute(f"SELECT pg_advisory_lock({_LOCK})")
-            with connection.driver.transaction():
-                if not self._is_ours(connection):
-                    self._create(connection)
-            connection.execute(f"SELECT pg_advisory_unlock({_LOCK})")
+            if is_new:
+                # Taken before the transaction starts, so that it sees the tables of whoever held the lock.
+                # After an error, closing the store releases it.
+                connection.execute(f"SELECT pg_advisory_lock({_LOCK})")
+                with connection.driver.transaction():
+                    self._create_schema(connection)
+                    yield connection
+                connection.execute(f"SELECT pg_advisory_unlock({_LOCK})")
+            else:
+                with connection.driver.transaction():
+                    # Every writer starts by reading this table. With the advisory lock, one from an older release
+                    # would read the old version, wait, and then write to the new format.
+                    connection.execute("LOCK TABLE store_format")
+                    yield connection
 
-    def _create(self, connection: _Connection) -> None:
+    def _create_schema(self, connection: _Connection) -> None:
         encoding = connection.driver.info.parameter_status("server_encoding")
         if encoding not in ("UTF8", "SQL_ASCII"):
             raise StoreError(f"The database {self.name} has the encoding {encoding}. Create one with UTF8.")
         if connection.execute("SELECT to_regnamespace('mcp_context') IS NULL").fetchone()[0]:
             connection.execute("CREATE SCHEMA mcp_context")
-        for statement in SCHEMA:
-            connection.execute(statement.format(id="BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", bytes="BYTEA"))
-        connection.execute(f"CREATE TABLE store_format AS SELECT {FORMAT_VERSION} AS version")
+
+    def _set_version(self, connection: Connection) -> None:
+        connection.execute("CREATE TABLE IF NOT EXISTS store_format (version INTEGER)")
+        connection.execute("DELETE FROM store_format")
+        connection.execute("INSERT INTO store_format VALUES (?)", (FORMAT_VERSION,))
+
+    def _create_word_index(self, connection: Connection) -> None:
+        assert isinstance(connection, _Connection)
         # Where the extension is missing or forbidden, a search reads every segment's words.
         with suppress(psycopg.DatabaseError), connection.driver.transaction():
             connection.execute("CREATE EXTENSION IF NOT EXISTS pg_trgm")
@@ -145,16 +151,15 @@ class Postgres(Database):
             home = connection.execute(query).fetchone()[0]
             connection.execute(f"CREATE INDEX segment_words ON segments USING gin (words {home}.gin_trgm_ops)")
 
-    def _is_ours(self, connection: Connection) -> bool:
-        """False where there is nothing yet; an error for what we must not touch."""
+    def _version(self, connection: Connection) -> int:
         tables = [name for _, name in connection.execute(_TABLES).fetchall()]
         if not tables:
-            return False
+            return 0
         found = "store_format" in tables and connection.execute("SELECT version FROM store_format").fetchone()
-        if not found:
+        if not found or found[0] < 1:
             raise StoreError(f"The schema mcp_context of {self.name} is corrupt, or is another program's.")
         self._check_version(found[0])
-        return True
+        return int(found[0])
 
 
 def _options_in(url: str) -> dict[str, Any]:

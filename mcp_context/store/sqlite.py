@@ -7,18 +7,13 @@ import os
 import sqlite3
 import threading
 import time
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar
 
 from mcp_context.errors import StoreError
-from mcp_context.store.database import (
-    FORMAT_VERSION,
-    LOCK_SECONDS,
-    SCHEMA,
-    Connection,
-    Database,
-    RequiredWords,
-    each_with_any,
-)
+from mcp_context.store.connection import Connection
+from mcp_context.store.database import LOCK_SECONDS, Database, RequiredWords, each_with_any
+from mcp_context.store.migrations import FORMAT_VERSION
 
 MEMORY = ":memory:"
 _APPLICATION_ID = int.from_bytes(b"mcpc")
@@ -31,6 +26,7 @@ _PRAGMAS = (
     f"journal_size_limit={2**22}",
 )
 _WORD_INDEX = [
+    "DROP TABLE IF EXISTS segment_words",
     """CREATE VIRTUAL TABLE segment_words USING fts5(
         words, content=segments, content_rowid=id, tokenize='trigram case_sensitive 1', detail=none, columnsize=0)""",
     """CREATE TRIGGER segment_added AFTER INSERT ON segments BEGIN
@@ -55,6 +51,7 @@ _creating = threading.Lock()
 class Sqlite(Database):
     _driver_error = sqlite3.Error
     _most_idle = 4
+    _column_types: ClassVar = {"id": "INTEGER PRIMARY KEY AUTOINCREMENT", "bytes": "BLOB"}
 
     def __init__(self, path: str) -> None:
         super().__init__(path if path == MEMORY else os.path.realpath(path))
@@ -106,6 +103,9 @@ class Sqlite(Database):
         except sqlite3.Error:
             connection.close()
             raise
+        except UnicodeDecodeError:  # SQLite's own error quotes a damaged part of the schema
+            connection.close()
+            raise StoreError(f"The store {self.name} {_DAMAGED}.") from None
         return connection
 
     def _begin(self, connection: Connection, alone: bool) -> int:
@@ -147,38 +147,44 @@ class Sqlite(Database):
         except OSError as error:
             raise StoreError(f"The store {self.name} cannot be created: {error.strerror}.") from error
 
-    def _prepare(self) -> None:
-        with self.reading() as connection:
-            if self._is_ours(connection):
-                return
-            # These two cannot run in a transaction, and fail at once while another process is doing the same.
-            deadline = time.monotonic() + LOCK_SECONDS
-            while True:
-                try:
-                    connection.execute("PRAGMA auto_vacuum=INCREMENTAL")
-                    connection.execute("PRAGMA journal_mode=WAL").fetchall()
-                    break
-                except sqlite3.OperationalError as error:
-                    if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.01)
-        with self.writing() as connection:
-            if not self._is_ours(connection):
-                for statement in SCHEMA + _WORD_INDEX:
-                    connection.execute(statement.format(id="INTEGER PRIMARY KEY AUTOINCREMENT", bytes="BLOB"))
-                connection.execute(f"PRAGMA application_id={_APPLICATION_ID}")
-                connection.execute(f"PRAGMA user_version={FORMAT_VERSION}")
+    def _upgrading(self, is_new: bool) -> AbstractContextManager[Connection]:
+        if is_new:
+            with self.reading() as connection:
+                _set_file_modes(connection)
+        return self.writing()
 
-    def _is_ours(self, connection: Connection) -> bool:
-        """False for an empty database; an error for one that we must not touch."""
+    def _create_word_index(self, connection: Connection) -> None:
+        self._define(connection, _WORD_INDEX)
+
+    def _set_version(self, connection: Connection) -> None:
+        connection.execute(f"PRAGMA application_id={_APPLICATION_ID}")
+        connection.execute(f"PRAGMA user_version={FORMAT_VERSION}")
+
+    def _version(self, connection: Connection) -> int:
         application, version, tables = connection.execute(
             "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
             " FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         if tables and application != _APPLICATION_ID:
             raise StoreError(f"{self.name} is another program's database. Name a different store.")
+        if tables and version < 1:
+            raise StoreError(f"The store {self.name} {_DAMAGED}.")
         self._check_version(version)
-        return bool(tables)
+        return version if tables else 0
+
+
+def _set_file_modes(connection: Connection) -> None:
+    # These two cannot run in a transaction, and fail at once while another process is doing the same.
+    deadline = time.monotonic() + LOCK_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA auto_vacuum=INCREMENTAL")
+            connection.execute("PRAGMA journal_mode=WAL").fetchall()
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
 
 
 def _empty_the_log(connection: Connection) -> None:

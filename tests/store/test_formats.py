@@ -1,21 +1,19 @@
-"""Every version must open the stores and the exports of all earlier formats whole."""
+"""Every version must open the stores and the exports of all released formats whole."""
 
 import json
-import shutil
-from pathlib import Path
 
 import pytest
 
 from mcp_context import Engine, NotFound
-from mcp_context.store.database import FORMAT_VERSION
+from mcp_context.search import index
 from mcp_context.store.export import import_lines
 from tests.store.formats.make import NOW
-from tests.store.support import count
+from tests.store.support import RELEASED_FORMATS, count, put_kept_store
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=RELEASED_FORMATS, ids=lambda file: file.stem)
 def kept(request):
-    return Path(__file__).with_name("formats") / f"format-{request.param}.db"
+    return request.param
 
 
 @pytest.fixture
@@ -38,13 +36,15 @@ def assert_whole(store_or_path, expected):
         assert {record.ref for record in held if record.ref} == expected["originals"].keys()
 
 
-def test_a_kept_store_opens_whole(kept, expected, tmp_path):
-    copy = shutil.copy(kept, tmp_path)
-    assert_whole(copy, expected)
-    with Engine(copy) as engine:
+def test_a_kept_store_opens_whole(kept, expected, location):
+    put_kept_store(kept, location)
+    assert_whole(location, expected)
+    with Engine(location) as engine:
+        index.update(engine.store, "default")
         assert count(engine.store, "segments") == 5
         with pytest.raises(NotFound, match="deleted by the user"):
             engine.read_history(expected["deleted"][0])
+    assert_whole(location, expected)
 
 
 def test_a_kept_export_imports_whole(expected, store):

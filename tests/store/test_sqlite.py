@@ -121,8 +121,9 @@ def test_a_read_only_store_fails_the_call_and_is_left_as_it_is(path, reply, name
         lambda data: data[: len(data) // 2],
         lambda data: data[:-1],
         lambda data: data[:-4096],
+        lambda data: data.replace(b"CREATE TABLE blobs", b"CREATE T\xf3BLE blobs"),
     ],
-    ids=["text", "header", "one byte", "one page", "half", "last byte", "last page"],
+    ids=["text", "header", "one byte", "one page", "half", "last byte", "last page", "schema"],
 )
 def test_a_corrupt_or_truncated_store_is_refused_and_left_as_it_is(path, reply, damage):
     path.write_bytes(damage(path.read_bytes()))

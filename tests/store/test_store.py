@@ -1,6 +1,8 @@
 """What holds on both databases."""
 
 import json
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -137,9 +139,9 @@ def test_a_store_from_a_newer_version_is_refused_even_by_a_process_that_has_it_o
     fold(engine, talk.conversation("talk", 2))
     before = exported(store)
     with store.database.writing() as connection:
-        connection.execute("UPDATE store_format SET version = 2" if "://" in location else "PRAGMA user_version = 2")
+        connection.execute("UPDATE store_format SET version = 99" if "://" in location else "PRAGMA user_version = 99")
     for attempt in (lambda: open_store(location), lambda: fold(engine, talk.conversation("talk", 3))):
-        with pytest.raises(StoreError, match=r"format 2, from a newer mcp-context.*Upgrade"):
+        with pytest.raises(StoreError, match=r"format 99, from a newer mcp-context.*Upgrade"):
             attempt()
     assert exported(store) == before
 
@@ -167,3 +169,21 @@ def test_a_damaged_export_is_refused_whole(damage):
         with pytest.raises(InputError, match="Export it again"):
             import_lines(store, "other", [first, second | damage])
         assert store.namespaces() == ["default"]
+
+
+@pytest.mark.parametrize(
+    "damage", [{"keep": "1"}, {"rounds": True}, {"add": [[0]]}, {"stripped": [[0, "yes"]]}, {"spans": [[[], "text"]]}]
+)
+def test_an_exported_step_that_does_not_follow_its_schema_is_refused(damage):
+    with Engine(":memory:") as engine:
+        fold(engine, talk.conversation("talk", 2))
+        *originals, step = map(json.loads, exported(engine.store)["talk"])
+        with pytest.raises(InputError, match="is damaged"):
+            import_lines(engine.store, "other", [*originals, step | {"content": step["content"] | damage}])
+
+
+def test_storing_and_mirroring_import_neither_search_nor_a_slow_library():
+    script = "import sys, mcp_context.store.archive, mcp_context.store.mirror; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert "mcp_context.store.store" in loaded
+    assert not {"mcp_context.search", "pydantic", "psycopg", "tiktoken"}.intersection(loaded)

@@ -1,6 +1,6 @@
 """Writes a small store of the current format, and what it must answer: python -m tests.store.formats.make
 
-Run it once for each new format. The files of a released format never change, since users have stores like them.
+Run it when a new format is released. These files then never change, since users have stores like them.
 """
 
 import json
@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmarks.stress import talk
 from mcp_context import Engine
 from mcp_context.search import index
-from mcp_context.store.database import FORMAT_VERSION
 from mcp_context.store.export import export_lines
+from mcp_context.store.migrations import FORMAT_VERSION
 
 NOW = 1_800_000_000.0
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
