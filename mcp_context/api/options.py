@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cache
-from typing import Annotated, Any, Literal, Required, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Required, TypeVar, cast
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
 from mcp_context.api import limits
 from mcp_context.errors import InputError
+from mcp_context.formats import FORMATS
 
-FormatName = Literal["openai", "responses", "anthropic", "gemini", "ai-sdk"]
+if TYPE_CHECKING:
+    FormatName = str
+else:
+    FormatName = Literal[tuple(FORMATS)]
 ConversationId = Annotated[str, Field(min_length=1, max_length=limits.NAME_CHARS)]
 Positive = Annotated[int, Field(ge=1)]
 Count = Annotated[int, Field(ge=0)]

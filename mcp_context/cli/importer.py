@@ -7,9 +7,8 @@ import time
 from collections.abc import Iterator
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
-from mcp_context.api.options import FormatName
 from mcp_context.cli.files import expect_input
 from mcp_context.cli.scope import DEFAULT
 from mcp_context.config.policy import Policy
@@ -111,7 +110,7 @@ class Importer:
         home = Path(transcript.folder) if transcript.folder and os.path.isdir(transcript.folder) else None  # noqa: PTH112
         namespace = self._namespace or (namespace_of(home) if home else DEFAULT)
         name = self._name or transcript.name or self._name_for(path, namespace, transcript)
-        format = cast(FormatName | None, transcript.format or self._format)
+        format = transcript.format or self._format
         rules = rules_for(home or Path.cwd())
         withheld = _withhold(transcript, rules) if transcript.source != "messages" else 0
         before = self._store.conversation(namespace, name)

@@ -5,11 +5,11 @@ from os import PathLike
 from typing import Any, Protocol
 
 from mcp_context.api.options import check_names
-from mcp_context.client.tools import Image, Retrieved
 from mcp_context.config import environment
 from mcp_context.config.settings import Settings
 from mcp_context.engine import Engine
 from mcp_context.errors import InputError
+from mcp_context.formats.exchange import Image, Retrieved
 
 Server = str | Sequence[str] | Engine | None
 

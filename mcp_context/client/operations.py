@@ -24,10 +24,11 @@ from mcp_context.client.errors import CompactionFailed
 from mcp_context.client.plain import plain, plain_messages
 from mcp_context.client.request import Messages, Request, provider_error, raw_reply
 from mcp_context.client.steps import Step, Steps
-from mcp_context.client.tools import Retrieved, declarations, read_arguments, read_call, result
+from mcp_context.client.tools import declarations, read_arguments, read_call
 from mcp_context.config.policy import RETRIEVAL
 from mcp_context.errors import ContextError, InputError
 from mcp_context.formats.answers import read_answer
+from mcp_context.formats.exchange import Retrieved
 from mcp_context.formats.overflow import is_cut_off
 from mcp_context.replies import FitReply, PruneReply, Reply, Truncation
 
@@ -240,6 +241,6 @@ class Operations:
     def _answer(self, call: Any) -> Steps[Any]:
         """The result of a call to a retrieval tool, in the shape of the call's provider. None for any other tool."""
         read = read_call(plain(call))
-        if read is None or read.name not in RETRIEVAL:
+        if read is None or read.call.name not in RETRIEVAL:
             return None
-        return result(read, (yield from self.retrieval(read.name, read.arguments)))
+        return read.format.result(read.call, (yield from self.retrieval(read.call.name, read.call.arguments)))

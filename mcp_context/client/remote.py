@@ -22,8 +22,8 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.types import CONNECTION_CLOSED, INTERNAL_ERROR, REQUEST_TIMEOUT, CallToolResult, ImageContent, TextContent
 
 from mcp_context.client.errors import ConnectionFailed
-from mcp_context.client.tools import Image, Retrieved
 from mcp_context.errors import ContextError, InputError, NotFound, StaleCursor, StoreError
+from mcp_context.formats.exchange import Image, Retrieved
 from mcp_context.jsontext import with_well_formed_strings
 
 # -P keeps the host's working folder, which an agent may write to, off the server's import path.

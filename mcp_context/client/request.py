@@ -7,10 +7,10 @@ from typing import Any
 from mcp_context.api.options import ProviderError
 from mcp_context.client.plain import plain, plain_messages
 from mcp_context.errors import InputError
+from mcp_context.formats import ARRAY_KEYS, first_of
 
 Messages = list[dict[str, Any]]
 
-_ARRAYS = {"messages": None, "input": "responses", "contents": "gemini"}
 _LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 # A summary is free text, read in one piece. All else stays, because the cache and Claude's thinking depend on it.
 _NOT_FOR_A_SUMMARY = (
@@ -49,12 +49,13 @@ class Request:
 
 def request_to(function: Callable[..., Any], messages: Iterable[Any] | None, given: dict[str, Any]) -> Request:
     """The request `function(messages, **given)`, or `function(**given)` where the array is one of `given`."""
-    key = next((name for name in _ARRAYS if name in given), None) if messages is None else None
+    key = next((name for name in ARRAY_KEYS if name in given), None) if messages is None else None
     if messages is None and key is None:
         raise InputError("Pass the array after the function, or as `messages=`, `input=` or `contents=`.")
     array: Any = given[key] if key else messages
-    if isinstance(array, str) and key in ("input", "contents"):
-        array = [{"role": "user", **({"content": array} if key == "input" else {"parts": [{"text": array}]})}]
+    possible = ARRAY_KEYS[key] if key else frozenset()
+    if isinstance(array, str) and possible and first_of(possible).takes_bare_prompt:
+        array = [first_of(possible).user(array)]
 
     def invoke(fitted: Messages, arguments: dict[str, Any]) -> Any:
         return function(**arguments | {key: fitted}) if key else function(fitted, **arguments)
@@ -65,7 +66,7 @@ def request_to(function: Callable[..., Any], messages: Iterable[Any] | None, giv
         send=lambda fitted: invoke(fitted, given),
         summarize=lambda fitted, max_tokens: invoke(fitted, _for_a_summary(given, max_tokens)),
         options={
-            "format": _ARRAYS[key] if key else None,
+            "format": first_of(possible).name if len(possible) == 1 else None,
             "model": model if isinstance(model, str) else None,
             "max_output_tokens": next((limits[name] for name in _LIMITS if isinstance(limits.get(name), int)), None),
         },

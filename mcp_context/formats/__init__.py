@@ -1,12 +1,12 @@
-"""The five message formats, and how to tell them apart."""
+"""The message formats, and how to tell them apart."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from mcp_context.errors import InputError
 from mcp_context.formats.ai_sdk import AiSdk
 from mcp_context.formats.anthropic import Anthropic
-from mcp_context.formats.base import Format, Message
+from mcp_context.formats.base import Format, Message, block_types_in
 from mcp_context.formats.gemini import Gemini
 from mcp_context.formats.models import is_gemini
 from mcp_context.formats.openai import OpenAI
@@ -14,19 +14,18 @@ from mcp_context.formats.responses import Responses
 
 FORMATS: dict[str, Format] = {each.name: each for each in (OpenAI(), Responses(), Anthropic(), Gemini(), AiSdk())}
 ANY = frozenset(FORMATS)
+LAST_FIRST = tuple(reversed(FORMATS.values()))
+"""The order in which they claim a message or a reply, so that a new format can take what an old one also accepts."""
+ARRAY_KEYS = {
+    key: frozenset(name for name, each in FORMATS.items() if each.array_key == key)
+    for key in (each.array_key for each in FORMATS.values())
+}
+"""Where request bodies keep their array, and the formats that keep it there."""
 
 _ONLY = {name: frozenset({name}) for name in FORMATS}
-_CHAT = ANY - {"gemini"}
-_BLOCK_TYPES = {
-    "tool_use": "anthropic",
-    "tool_result": "anthropic",
-    "tool-call": "ai-sdk",
-    "tool-result": "ai-sdk",
-    "tool-approval-response": "ai-sdk",
-    "input_text": "responses",
-    "output_text": "responses",
-    "input_image": "responses",
-}
+_PLAIN = frozenset(name for name, each in FORMATS.items() if each.has_plain_messages)
+_BY_BLOCK_TYPE = {kind: _ONLY[name] for name, each in FORMATS.items() for kind in each.block_types}
+_BY_MESSAGE_KEY = {key: _ONLY[name] for name, each in FORMATS.items() for key in each.message_keys}
 _REMEDY = f"Pass one provider's messages unchanged: {', '.join(FORMATS)}"
 
 
@@ -60,28 +59,25 @@ def narrowed(possible: frozenset[str], message: Any, index: int) -> frozenset[st
         if not own:
             keys = ", ".join(map(str, message))[:100] or "none"
             raise InputError(f"Message {index} is in an unknown format (its keys: {keys}). {_REMEDY}.")
-        if not possible & own:
+        if possible.isdisjoint(own):
             found, expected = (" or ".join(sorted(names)) for names in (own, possible))
             raise InputError(f"Mixed formats: message {index} is {found}, where {expected} is expected. {_REMEDY}.")
         possible &= own
     return possible
 
 
-def _signs(message: Message) -> Iterator[frozenset[str]]:
-    if "parts" in message and "content" not in message:
-        yield _ONLY["gemini"]
-    elif "role" not in message:
-        kind = message.get("type")
-        # LangChain's own dicts have a `type` too.
-        known = isinstance(kind, str) and kind not in ("human", "ai", "tool", "system")
-        yield _ONLY["responses"] if known or message.keys() == {"id"} else frozenset()
-    else:
-        content = message.get("content")
-        blocks = [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
-        names = {_BLOCK_TYPES.get(str(block.get("type")), "") for block in blocks} - {""}
-        if "tool_call_id" in message or (message["role"] in ("tool", "function") and "ai-sdk" not in names):
-            names = {"openai"} if content != [] or "tool_call_id" in message else set()
-        elif message.get("tool_calls") or message.get("function_call"):
-            names.add("openai")
-        yield _CHAT
-        yield from (_ONLY[name] for name in sorted(names))
+def _signs(message: Message) -> list[frozenset[str]]:
+    """For each sign in the message, the formats that have it."""
+    for each in LAST_FIRST:
+        if each.owns(message):
+            return [_ONLY[each.name]]
+    if "role" not in message:
+        return [frozenset()]
+    signs = [_PLAIN]
+    for kind in block_types_in(message):
+        if kind in _BY_BLOCK_TYPE:
+            signs.append(_BY_BLOCK_TYPE[kind])
+    for key, own in _BY_MESSAGE_KEY.items():
+        if message.get(key):
+            signs.append(own)
+    return signs

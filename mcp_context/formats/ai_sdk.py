@@ -1,12 +1,19 @@
 """The Vercel AI SDK's `ModelMessage`, and version 4's `CoreMessage`."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from mcp_context.formats import base
 from mcp_context.formats.base import Call, Content, Format, Message, Reading, Slot
+from mcp_context.formats.exchange import Json, Reply, Retrieved, ToolCall, Usage, count
 from mcp_context.formats.parts import Part, json_part, parts_of
 
 
 class AiSdk(Format):
     name = "ai-sdk"
+    block_types = frozenset({"tool-call", "tool-result", "tool-approval-response"})
+    system_keys = ("system", "instructions")
+    marker_keys = ("cacheControl", "cachePoint")
     argument_keys = ("input", "args")
 
     def read(self, message: Message) -> Reading:
@@ -50,3 +57,51 @@ class AiSdk(Format):
             return content | {"result": text}
         blocks = base.same_shape(content["experimental_content"], text, keep_media)
         return {"result": text, "experimental_content": blocks}
+
+    def is_signed_thinking(self, block: Json) -> bool:
+        if block.get("type") not in ("reasoning", "thinking"):
+            return block.get("type") == "redacted-reasoning"
+        options = block.get("providerOptions")
+        holders = [block, *options.values()] if isinstance(options, dict) else [block]
+        return any(isinstance(own, dict) and (own.get("signature") or own.get("redactedData")) for own in holders)
+
+    def open_reply(self, raw: Json) -> Reply | None:
+        if "finishReason" not in raw:
+            return None
+        message = {"role": "assistant", "content": raw.get("content") or raw.get("text")}
+        return Reply([message], raw["finishReason"], raw.get("usage"), calls_tools=bool(raw.get("toolCalls")))
+
+    def read_usage(self, usage: Json) -> Usage:
+        # Bedrock's own usage has `inputTokens` too, and leaves these two out of it.
+        read, written = "cacheReadInputTokens", "cacheWriteInputTokens"
+        given = count(usage, "inputTokens", read, written) or count(usage, "promptTokens")
+        # Version 5 counts Claude's cached tokens apart, and other providers' within the input.
+        cached, details = count(usage, "cachedInputTokens"), usage.get("inputTokenDetails")
+        return Usage(
+            given + cached if 0 < given < cached else given,
+            count(usage, "outputTokens") or count(usage, "completionTokens"),
+            count(details, "cacheReadTokens") or cached or count(usage, read),
+            count(details, "cacheWriteTokens") or count(usage, written),
+        )
+
+    def declare(self, tools: Iterable[tuple[str, str, Json]]) -> list[Json]:
+        return [
+            {"type": "function", "name": name, "description": description, "inputSchema": schema}
+            for name, description, schema in tools
+        ]
+
+    def read_call(self, call: Any) -> ToolCall | None:
+        match call:
+            case {"type": "tool-call"}:
+                return ToolCall(call.get("toolCallId"), call.get("toolName"), call.get("input"))
+        return None
+
+    def result(self, call: ToolCall, retrieved: Retrieved) -> Json:
+        text, images, is_error = retrieved
+        output: Json = {"type": "error-text" if is_error else "text", "value": text}
+        if images:
+            files = [
+                {"type": "file", "mediaType": mime, "data": {"type": "data", "data": data}} for mime, data in images
+            ]
+            output = {"type": "content", "value": [{"type": "text", "text": text}, *files]}
+        return {"type": "tool-result", "toolCallId": call.id, "toolName": call.name, "output": output}

@@ -1,11 +1,18 @@
 """Anthropic Messages. Server tools and their results are the model's own content, and pass through."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from mcp_context.formats import base
 from mcp_context.formats.base import Call, Message, Reading, Slot
+from mcp_context.formats.exchange import Json, Reply, Retrieved, ToolCall, Usage, count
 
 
 class Anthropic(base.ResultInContent):
     name = "anthropic"
+    block_types = frozenset({"tool_use", "tool_result"})
+    system_keys = ("system",)
+    marker_keys = ("cache_control",)
     argument_keys = ("input",)
     allows_prompt_after_system = False
 
@@ -28,3 +35,36 @@ class Anthropic(base.ResultInContent):
             else:
                 base.read_block(reading, block)
         return reading
+
+    def is_signed_thinking(self, block: Json) -> bool:
+        kind = block.get("type")
+        return kind == "redacted_thinking" or (kind == "thinking" and bool(block.get("signature")))
+
+    def open_reply(self, raw: Json) -> Reply | None:
+        # A gateway may add a `content` to a reply in OpenAI's shape.
+        if "content" not in raw or "choices" in raw or "output" in raw:
+            return None
+        return Reply([{"role": "assistant", "content": raw["content"]}], raw.get("stop_reason"), raw.get("usage"))
+
+    def read_usage(self, usage: Json) -> Usage:
+        read, written = "cache_read_input_tokens", "cache_creation_input_tokens"
+        whole = count(usage, "input_tokens", read, written)
+        return Usage(whole, count(usage, "output_tokens"), count(usage, read), count(usage, written))
+
+    def declare(self, tools: Iterable[tuple[str, str, Json]]) -> list[Json]:
+        return [
+            {"name": name, "description": description, "input_schema": schema} for name, description, schema in tools
+        ]
+
+    def read_call(self, call: Any) -> ToolCall | None:
+        match call:
+            case {"type": "tool_use"}:
+                return ToolCall(call.get("id"), call.get("name"), call.get("input"))
+        return None
+
+    def result(self, call: ToolCall, retrieved: Retrieved) -> Json:
+        text, images, is_error = retrieved
+        sources = [{"type": "base64", "media_type": mime, "data": data} for mime, data in images]
+        blocks = [{"type": "text", "text": text}, *({"type": "image", "source": source} for source in sources)]
+        content = blocks if images else text
+        return {"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": is_error}

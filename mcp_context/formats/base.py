@@ -1,4 +1,4 @@
-"""What every format provides: read a message, and put a replacement back. No policy."""
+"""What every format provides, and the helpers that formats share. No policy."""
 
 import json
 from abc import ABC, abstractmethod
@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from mcp_context import jsontext
 from mcp_context.errors import InputError
+from mcp_context.formats.exchange import Json, Reply, Retrieved, ToolCall, Usage
 from mcp_context.formats.parts import Part, is_block_list, part_of, parts_of, text_of
 
 Message = dict[str, Any]
@@ -79,13 +80,38 @@ class Reading:
 
 
 class Format(ABC):
+    """All that is particular to one provider's API. A new format is a subclass, listed in `formats.FORMATS`."""
+
     name: str
+    has_plain_messages = True
+    """Whether `{"role": …, "content": "…"}` is a message in this format."""
+    block_types: frozenset[str] = frozenset()
+    """The types of block that give a plain message away as this format's."""
+    message_keys: tuple[str, ...] = ()
+    """The keys that do so, unless they are empty."""
+
+    array_key = "messages"
+    """Where a request body keeps the array."""
+    takes_bare_prompt = False
+    """Whether a string may stand there, for one message of the user's."""
+    system_keys: tuple[str, ...] = ()
+    """Where a request body may keep a system prompt outside the array."""
+    tools_key = "tools"
+
+    marker_keys: tuple[str, ...] = ()
+    """The names of its cache markers."""
+    thinking_keys: tuple[str, ...] = ("content",)
+    """The lists in a message that may hold Claude's signed thinking."""
     argument_keys: tuple[str, ...]
     """Under which a call may have its arguments."""
     no_notes: str | None = None
     """Why this format cannot put a note in place of a round."""
     allows_prompt_after_system = True
     """Whether a user's message may follow a system message in the middle of the array."""
+
+    def owns(self, message: Message) -> bool:
+        """Whether the message's shape settles that it is in this format, whatever other formats' signs it has."""
+        return False
 
     @abstractmethod
     def read(self, message: Message) -> Reading:
@@ -110,6 +136,10 @@ class Format(ABC):
             copy = put(copy, calls[index].path, old, empty)
         return copy
 
+    def is_signed_thinking(self, block: Json) -> bool:
+        """Whether this is Claude's thinking, which is valid only after the history that it was written for."""
+        return False
+
     def needs_its_reasoning(self, message: Message) -> bool:
         """Whether the provider refuses this message without the reasoning that came with it, in an earlier message."""
         return False
@@ -123,6 +153,26 @@ class Format(ABC):
 
     def note(self, text: str, replaced: list[Message]) -> Message:
         return {"role": "assistant", "content": text}
+
+    @abstractmethod
+    def open_reply(self, raw: Json) -> Reply | None:
+        """None for another format's reply."""
+
+    @abstractmethod
+    def read_usage(self, usage: Json) -> Usage:
+        """The counts that are spelled this format's way."""
+
+    @abstractmethod
+    def declare(self, tools: Iterable[tuple[str, str, Json]]) -> list[Json]:
+        """The declarations of tools, each given as its name, description and JSON Schema."""
+
+    @abstractmethod
+    def read_call(self, call: Any) -> ToolCall | None:
+        """None for a block or an item that is no function call in this format."""
+
+    @abstractmethod
+    def result(self, call: ToolCall, retrieved: Retrieved) -> Json:
+        """The block or the item that answers `call`."""
 
 
 class ResultInContent(Format):
@@ -181,6 +231,12 @@ def blocks_of(message: Message) -> list[dict[str, Any]]:
     if not is_block_list(content):
         raise InputError("its `content` is in no known format. Use a string, or a list of objects with a `type`")
     return list(content)
+
+
+def block_types_in(message: Message) -> list[str]:
+    """Of a message that has not been checked yet."""
+    content = message.get("content")
+    return [str(block.get("type")) for block in content if isinstance(block, dict)] if isinstance(content, list) else []
 
 
 def read_block(reading: Reading, block: dict[str, Any]) -> None:

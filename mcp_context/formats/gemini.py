@@ -1,9 +1,13 @@
 """Gemini `contents`, in camelCase or in the Python SDK's snake_case."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from mcp_context import jsontext
 from mcp_context.errors import InputError
 from mcp_context.formats import base
 from mcp_context.formats.base import Call, Content, Format, Message, Reading, Slot
+from mcp_context.formats.exchange import Json, Reply, Retrieved, ToolCall, Usage, count
 from mcp_context.formats.parts import Part, json_part, media_part
 
 _MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
@@ -12,8 +16,15 @@ _SIGNATURES = ("thoughtSignature", "thought_signature")
 
 class Gemini(Format):
     name = "gemini"
+    has_plain_messages = False
+    array_key = "contents"
+    takes_bare_prompt = True
+    system_keys = ("systemInstruction", "system_instruction")
     argument_keys = ("args",)
     no_notes = "Gemini rejects a function call that follows a model turn, which a note would be"
+
+    def owns(self, message: Message) -> bool:
+        return "parts" in message and "content" not in message
 
     def read(self, message: Message) -> Reading:
         reading = Reading(base.role_of(message) if message.get("role") else "user")
@@ -55,3 +66,43 @@ class Gemini(Format):
 
     def user(self, text: str) -> Message:
         return {"role": "user", "parts": [{"text": text}]}
+
+    def open_reply(self, raw: Json) -> Reply | None:
+        if "candidates" not in raw and "promptFeedback" not in raw:
+            return None
+        candidate = (raw.get("candidates") or [{}])[0]
+        return Reply(
+            [{"role": "model", "parts": (candidate.get("content") or {}).get("parts") or []}],
+            candidate.get("finishReason") or candidate.get("finish_reason"),
+            raw.get("usageMetadata") or raw.get("usage_metadata"),
+        )
+
+    def read_usage(self, usage: Json) -> Usage:
+        return Usage(
+            count(usage, "promptTokenCount") or count(usage, "prompt_token_count"),
+            count(usage, "candidatesTokenCount", "thoughtsTokenCount")
+            or count(usage, "candidates_token_count", "thoughts_token_count"),
+            count(usage, "cachedContentTokenCount") or count(usage, "cached_content_token_count"),
+        )
+
+    def declare(self, tools: Iterable[tuple[str, str, Json]]) -> list[Json]:
+        functions = [
+            {"name": name, "description": description, "parametersJsonSchema": schema}
+            for name, description, schema in tools
+        ]
+        return [{"functionDeclarations": functions}]
+
+    def read_call(self, call: Any) -> ToolCall | None:
+        match call:
+            case {"functionCall": dict(bare)} | {"function_call": dict(bare)} | ({"name": _, "args": _} as bare):
+                return ToolCall(bare.get("id"), bare.get("name"), bare.get("args"))
+        return None
+
+    def result(self, call: ToolCall, retrieved: Retrieved) -> Json:
+        text, images, is_error = retrieved
+        response: Json = {"name": call.name, "response": {"error" if is_error else "output": text}}
+        if call.id:
+            response["id"] = call.id
+        if images:
+            response["parts"] = [{"inlineData": {"mimeType": mime, "data": data}} for mime, data in images]
+        return {"functionResponse": response}

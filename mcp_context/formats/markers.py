@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-_MARKERS = frozenset({"cache_control", "cacheControl", "cachePoint", "prompt_cache_breakpoint"})
+from mcp_context.formats import FORMATS
+
+_MARKERS = frozenset(key for each in FORMATS.values() for key in each.marker_keys)
 # Markers sit on messages and their blocks; the same word inside a call's arguments is the user's data.
 _NESTED = ("content", "output", "value", "tool_calls")
 
@@ -12,6 +14,8 @@ def without_markers(value: Any, plain_text: bool = False) -> Any:
     """With `plain_text`, a lone text block also becomes a string: hosts switch to the block to carry a marker."""
     if isinstance(value, list):
         blocks = [without_markers(block, plain_text) for block in value]
+        if {} in blocks:  # a marker may be a block of its own
+            blocks = [bare for bare, block in zip(blocks, value, strict=True) if bare != {} or not block]
         only = blocks[0] if plain_text and len(blocks) == 1 else None
         return only["text"] if isinstance(only, dict) and only.keys() == {"type", "text"} else blocks
     if not isinstance(value, dict) or value.get("type") in ("json", "error-json"):

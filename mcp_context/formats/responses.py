@@ -1,10 +1,12 @@
 """OpenAI Responses. Items of unknown types pass through."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from mcp_context import jsontext
 from mcp_context.formats import base, models
 from mcp_context.formats.base import Call, Content, Format, Message, Reading, Slot
+from mcp_context.formats.exchange import Json, Reply, Retrieved, ToolCall, Usage, count
 from mcp_context.formats.parts import Part, json_part, media_part, parts_of, text_of
 
 # The calls that the host answers; the provider runs all others itself.
@@ -14,7 +16,19 @@ _OUTPUTS = {f"{call}_output" for call in _CALLS}
 
 class Responses(Format):
     name = "responses"
+    block_types = frozenset({"input_text", "output_text", "input_image"})
+    array_key = "input"
+    takes_bare_prompt = True
+    system_keys = ("instructions",)
+    marker_keys = ("prompt_cache_breakpoint",)
     argument_keys = ("arguments", "input", "action", "actions", "operation")
+
+    def owns(self, message: Message) -> bool:
+        if "role" in message:
+            return False
+        kind = message.get("type")
+        # LangChain's own dicts have a `type` too.
+        return (isinstance(kind, str) and kind not in ("human", "ai", "tool", "system")) or message.keys() == {"id"}
 
     def read(self, message: Message) -> Reading:
         kind = base.label(message.get("type")) or ("message" if "role" in message else "item_reference")
@@ -62,6 +76,39 @@ class Responses(Format):
         if _is_shell(output):
             return {"output": [run | {"stdout": "" if i else text, "stderr": ""} for i, run in enumerate(output)]}
         return {"output": base.same_shape(output, text, keep_media, "input_text")}
+
+    def open_reply(self, raw: Json) -> Reply | None:
+        if "output" not in raw:
+            return None
+        finish_reason = (raw.get("incomplete_details") or {}).get("reason") or raw.get("status")
+        return Reply(raw["output"], finish_reason, raw.get("usage"))
+
+    def read_usage(self, usage: Json) -> Usage:
+        details = usage.get("input_tokens_details")
+        # Anthropic has `input_tokens` too, and leaves the cached tokens out of it.
+        is_whole = not count(usage, "cache_read_input_tokens", "cache_creation_input_tokens")
+        whole = count(usage, "input_tokens") if is_whole else 0
+        return Usage(
+            whole, count(usage, "output_tokens"), count(details, "cached_tokens"), count(details, "cache_write_tokens")
+        )
+
+    def declare(self, tools: Iterable[tuple[str, str, Json]]) -> list[Json]:
+        # A tool is strict by default, which would make every argument required.
+        return [
+            {"type": "function", "name": name, "description": description, "parameters": schema, "strict": False}
+            for name, description, schema in tools
+        ]
+
+    def read_call(self, call: Any) -> ToolCall | None:
+        match call:
+            case {"type": "function_call"}:
+                return ToolCall(call.get("call_id"), call.get("name"), call.get("arguments"))
+        return None
+
+    def result(self, call: ToolCall, retrieved: Retrieved) -> Json:
+        images = [{"type": "input_image", "image_url": image.url, "detail": "auto"} for image in retrieved.images]
+        output = [{"type": "input_text", "text": retrieved.text}, *images] if images else retrieved.text
+        return {"type": "function_call_output", "call_id": call.id, "output": output}
 
 
 def _is_shell(output: Any) -> bool:

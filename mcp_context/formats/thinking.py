@@ -2,8 +2,9 @@
 
 from typing import Any
 
-# The Messages API and the AI SDK use `content`; LiteLLM and OpenRouter add a key to Chat Completions.
-_HOMES = ("content", "thinking_blocks", "reasoning_details")
+from mcp_context.formats import FORMATS
+
+_HOMES = tuple(dict.fromkeys(key for each in FORMATS.values() for key in each.thinking_keys))
 
 
 def signed_blocks(message: dict[str, Any]) -> list[dict[str, Any]]:
@@ -23,13 +24,9 @@ def without_thinking(message: dict[str, Any]) -> dict[str, Any]:
 
 
 def _signed(block: Any) -> bool:
-    if not isinstance(block, dict):
-        return False
-    kind = block.get("type")
-    if kind in ("redacted_thinking", "redacted-reasoning") or str(block.get("format")).startswith("anthropic-claude"):
-        return True
-    if kind not in ("thinking", "reasoning"):
-        return False
-    options = block.get("providerOptions")
-    holders = [block, *options.values()] if isinstance(options, dict) else [block]
-    return any(isinstance(own, dict) and (own.get("signature") or own.get("redactedData")) for own in holders)
+    """Gateways carry one format's blocks in another's messages, so every format is asked."""
+    if isinstance(block, dict):
+        for each in FORMATS.values():
+            if each.is_signed_thinking(block):
+                return True
+    return False

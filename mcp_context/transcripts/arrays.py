@@ -4,12 +4,13 @@ from typing import Any
 
 from mcp_context.conversation.lines import common_prefix
 from mcp_context.errors import InputError
+from mcp_context.formats import ARRAY_KEYS
 from mcp_context.transcripts.rows import Rows
 from mcp_context.transcripts.transcript import Messages, Stretch, Transcript, text_in
 
-BODY_KEYS = ("messages", "input", "contents")
+_KEYS = [f"`{key}`" for key in ARRAY_KEYS]
 _EXPECTED = (
-    "Expected an array of messages, a request body with `messages`, `input` or `contents`, "
+    f"Expected an array of messages, a request body with {', '.join(_KEYS[:-1])} or {_KEYS[-1]}, "
     "JSON Lines of messages, or a Claude Code or Codex log."
 )
 
@@ -46,7 +47,7 @@ def body_key(value: Any) -> str | None:
     """Where a request body keeps its array. A custom tool call has an `input` too, but never a list."""
     if not isinstance(value, dict) or "role" in value:
         return None
-    return next((key for key in BODY_KEYS if isinstance(value.get(key), list)), None)
+    return next((key for key in ARRAY_KEYS if isinstance(value.get(key), list)), None)
 
 
 def array_in(value: Any) -> Messages | None:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from mcp_context import formats
+from mcp_context.formats.answers import Usage, read_usage
 from tests.core import provider
 from tests.core.dialects import AI_SDK, ANTHROPIC, GEMINI, GEMINI_SNAKE_CASE, KINDS, OPENAI, RESPONSES, Use, output, png
 from tests.core.support import folded, original_media, original_text, refs_in
@@ -240,3 +241,47 @@ def test_only_the_calls_at_the_given_indexes_lose_their_arguments(dialect, id):
 def test_every_kind_of_call_can_lose_its_arguments(name, message, empty):
     secret = {str: "cat .env", dict: {"path": ".env"}, list: [{"text": "hunter2"}]}[type(empty)]
     assert formats.FORMATS[name].without_arguments(message(secret), [0]) == message(empty)
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {
+            "prompt_tokens": 100,
+            "completion_tokens": 7,
+            "prompt_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 30},
+        },
+        {
+            "input_tokens": 100,
+            "output_tokens": 7,
+            "input_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 30},
+        },
+        {"input_tokens": 10, "output_tokens": 7, "cache_read_input_tokens": 60, "cache_creation_input_tokens": 30},
+        {
+            "prompt_tokens": 100,
+            "completion_tokens": 7,
+            "cache_read_input_tokens": 60,
+            "cache_creation_input_tokens": 30,
+        },
+        {"inputTokens": 100, "outputTokens": 7, "inputTokenDetails": {"cacheReadTokens": 60, "cacheWriteTokens": 30}},
+        {"inputTokens": 10, "outputTokens": 7, "cacheReadInputTokens": 60, "cacheWriteInputTokens": 30},
+    ],
+    ids=["openai", "responses", "anthropic", "litellm", "ai-sdk", "bedrock"],
+)
+def test_usage_has_the_whole_input_and_its_cached_shares(usage):
+    assert read_usage(usage) == Usage(input=100, output=7, cache_read=60, cache_write=30)
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"promptTokenCount": 100, "candidatesTokenCount": 3, "thoughtsTokenCount": 4, "cachedContentTokenCount": 60},
+        {"prompt_token_count": 100, "candidates_token_count": 7, "cached_content_token_count": 60},
+        {"prompt_tokens": 100, "completion_tokens": 7, "prompt_cache_hit_tokens": 60, "prompt_tokens_details": None},
+        {"inputTokens": 100, "outputTokens": 7, "cachedInputTokens": 60},
+        {"inputTokens": 40, "outputTokens": 7, "cachedInputTokens": 60},
+    ],
+    ids=["gemini", "gemini in snake case", "deepseek", "ai-sdk 5", "ai-sdk 5 with claude"],
+)
+def test_usage_may_report_no_cache_writes(usage):
+    assert read_usage(usage) == Usage(input=100, output=7, cache_read=60, cache_write=0)
