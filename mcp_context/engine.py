@@ -20,8 +20,8 @@ from mcp_context.config import environment
 from mcp_context.config.environment import Items
 from mcp_context.config.policy import Aliases, Policy
 from mcp_context.config.settings import Settings
-from mcp_context.conversation.directory import Served
-from mcp_context.conversation.draft import View
+from mcp_context.conversation.directory import Directory
+from mcp_context.conversation.draft import Draft
 from mcp_context.conversation.pool import SessionPool
 from mcp_context.conversation.session import Session
 from mcp_context.errors import InputError
@@ -95,8 +95,8 @@ class Engine:
         self._summary_attempts = summary_attempts
         self.outputs = Outputs(self.store, namespace, self.policy, hint=hint, mirror=mirror, clock=clock)
         self._clock = clock
-        self._sessions = SessionPool(self.store, namespace, self.outputs.pointer)
-        self._served = Served(self.store, namespace, self._sessions, shared=shared)
+        self._sessions = SessionPool(self.store, namespace, self.outputs.pointer, self.policy)
+        self._directory = Directory(self.store, namespace, self._sessions, shared=shared)
 
     @classmethod
     def from_settings(
@@ -133,19 +133,19 @@ class Engine:
         options = checked(FoldOptions, options)
         keep_rounds = self.keep_rounds if options["keep_rounds"] is None else options["keep_rounds"]
         return self._shrink(
-            messages, options, Reply, lambda view: fold.fold(view, keep_rounds, options), unfolded=keep_rounds == 0
+            messages, options, Reply, lambda draft: fold.fold(draft, keep_rounds, options), unfolded=keep_rounds == 0
         )
 
     def prune_results(self, messages: Sequence[Message], **options: Unpack[PruneOptions]) -> PruneReply:
         """Replace results with placeholders, oldest first, until the array is within `target_tokens`."""
         options = checked(PruneOptions, options)
-        return self._shrink(messages, options, PruneReply, lambda view: prune.prune(view, options))
+        return self._shrink(messages, options, PruneReply, lambda draft: prune.prune(draft, options))
 
     def fit_context(self, messages: Sequence[Message], **options: Unpack[FitOptions]) -> FitReply:
         """The one call before each request: truncate, fold, prune, and at last ask for a summary."""
         options = checked(FitOptions, options)
         options["max_bytes"] = options["max_bytes"] or self.policy.max_bytes
-        return self._shrink(messages, options, FitReply, lambda view: fit.fit(view, self.keep_rounds, options))
+        return self._shrink(messages, options, FitReply, lambda draft: fit.fit(draft, self.keep_rounds, options))
 
     def compact_history(self, messages: Sequence[Message], **options: Unpack[CompactOptions]) -> FitReply:
         """Take the model's answer to the conversation's pending `summary_request`."""
@@ -154,7 +154,9 @@ class Engine:
             raise InputError("Pass exactly one of `summary`, `response` and `error`.")
         if isinstance(messages, list) and messages and compact.is_instruction(messages[-1]):
             messages = self._conversation_behind(messages[:-1], options["conversation"])
-        return self._shrink(messages, options, FitReply, lambda view: fit.resume(view, options, self._summary_attempts))
+        return self._shrink(
+            messages, options, FitReply, lambda draft: fit.resume(draft, options, self._summary_attempts)
+        )
 
     def archive_messages(self, messages: Sequence[Message], **options: Unpack[ArrayOptions]) -> int:
         """Store an array without shrinking it, and say how many of its messages were new."""
@@ -178,11 +180,11 @@ class Engine:
             raise InputError("`text` must be a string.")
         name, tool = options["conversation"], options["tool"] or ""
         max_bytes = options["max_bytes"] or self.policy.max_bytes
-        self._served.require(name)
+        self._directory.require(name)
         fits = len(text.encode(errors="surrogatepass")) <= max_bytes
         if fits or self.outputs.spares(tool, None) or self.policy.is_private(tool, None, text):
             return Truncation(text=well_formed(text), truncated=False, ref=None, conversation=name)
-        return self.archive_output(text, conversation=self._served.for_output(name), tool=tool, max_bytes=max_bytes)
+        return self.archive_output(text, conversation=self._directory.for_output(name), tool=tool, max_bytes=max_bytes)
 
     def archive_output(
         self, text: str, *, conversation: str, tool: str = "", call: str = "", max_bytes: int | None = None
@@ -196,7 +198,7 @@ class Engine:
         options = checked(GrepOptions, options)
         name = options["conversation"]
         if name is None and options["ref"] is None and not self._search_all:
-            name = self._served.for_search()
+            name = self._directory.for_search()
             if name is None:
                 return grep.NOTHING_STORED
         return grep.page(self.store, self.namespace, name, pattern, options, self._clock())
@@ -218,21 +220,21 @@ class Engine:
         """The conversations in reach, last used first."""
         if self._search_all:
             return self.store.conversations(self.namespace)
-        found = (self.store.conversation(self.namespace, name) for name in self._served.names())
+        found = (self.store.conversation(self.namespace, name) for name in self._directory.names())
         return sorted(filter(None, found), key=lambda conversation: -conversation.used)
 
     def delete_conversation(self, conversation: str) -> None:
         """Remove a conversation for good. Its refs then say that they were deleted."""
         self.store.delete([self.store.existing(self.namespace, conversation)])
         self._sessions.forget(conversation)
-        self._served.forget(conversation)
+        self._directory.forget(conversation)
 
     def _shrink(
         self,
         messages: Sequence[Message],
         options: ArrayOptions,
         reply: type[AnyReply],
-        policy: Callable[[View], dict[str, Any]],
+        policy: Callable[[Draft], dict[str, Any]],
         *,
         unfolded: bool = False,
     ) -> AnyReply:
@@ -241,22 +243,22 @@ class Engine:
 
         def shrink(session: Session) -> AnyReply:
             session.receive(messages, options, self._clock(), unfolded=unfolded)
-            outcome = policy(session.view)
+            outcome = policy(session.draft)
             return reply(**outcome, **session.answer())
 
         return self._change(options["conversation"], messages, shrink)
 
     def _conversation_behind(self, asked: Sequence[Message], named: str | None) -> Sequence[Message]:
         """The whole array, for a host that passes the messages of the summary request in its place."""
-        for name in [named] if named else self._served.unnamed():
+        for name in [named] if named else self._directory.unnamed():
             if whole := self._sessions.inspect(name, lambda session: session.pending_array(asked)):
                 return whole
         return asked
 
     def _change(self, named: str | None, messages: Sequence[Message], change: Callable[[Session], Outcome]) -> Outcome:
-        name = self._served.for_array(named, messages)
+        name = self._directory.for_array(named, messages)
         outcome = self._sessions.change(name, change)
-        self._served.add(name, unnamed=named is None)
+        self._directory.add(name, unnamed=named is None)
         if self.outputs.mirror:
             self.outputs.mirror.update(name)
         return outcome

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from mcp_context.api import limits
@@ -18,6 +19,7 @@ _ESCAPE = re.compile(r'\\[\\"nrt]')
 _UNESCAPED = {"\\\\": "\\", '\\"': '"', "\\n": "\n", "\\r": "\r", "\\t": "\t"}
 _ARRAYS = (list, tuple)
 _SCALARS = (str, int, float, type(None))
+_STRIDE = 32
 _INTEGER_BITS = 14_000  # Python converts at most 4,300 digits
 
 
@@ -89,6 +91,20 @@ def copied(value: Any, depth: int = limits.NESTING) -> Any:
     raise InputError(
         f"it holds a {type(value).__name__}, which is not JSON. Pass plain dicts, such as `model_dump(mode='json')`"
     )
+
+
+def common_prefix(ours: Sequence[object], theirs: Sequence[object]) -> int:
+    """How many leading items are equal."""
+    count, most = 0, min(len(ours), len(theirs))
+    # Comparing slices keeps the loop in C.
+    while count < most:
+        stop = min(count + _STRIDE, most)
+        if ours[count:stop] != theirs[count:stop]:
+            break
+        count = stop
+    while count < most and ours[count] == theirs[count]:
+        count += 1
+    return count
 
 
 def readable(value: Any) -> str:

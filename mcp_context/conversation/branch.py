@@ -1,119 +1,212 @@
-"""The array as the host has it now: its entries in order, grouped into rounds, each result paired with its call."""
+"""The array as the host has it now: its messages in order, grouped into rounds, each result paired with its call.
 
+Only `Branch` writes to the objects in this module. They last while their message keeps its place; what must last
+longer is kept under their `facts`.
+"""
+
+from dataclasses import dataclass, field
 from itertools import takewhile
+from typing import NamedTuple
 
-from mcp_context.conversation.facts import Entry, Given, PlacedCall, Result
+from mcp_context.conversation.decisions import Replacement, Span
+from mcp_context.conversation.facts import MessageFacts, Parsed, ResultFacts
 from mcp_context.formats import ANY
-from mcp_context.formats.base import Reading, Slot
+from mcp_context.formats.base import Call, Message, Reading, Slot
 from mcp_context.formats.markers import lifetime, markers_in
 
 
-class Path:
+@dataclass(slots=True, eq=False)
+class PairedCall:
+    call: Call
+    entry: "Entry"
+    private: bool
+    answers: list["Result"] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class Result:
+    """A result on the branch."""
+
+    facts: ResultFacts
+    entry: "Entry"
+    call: PairedCall | None
+    tool: str
+    is_error: bool
+    running: bool
+    """More results will follow for the same call."""
+    sent_back: Replacement | None
+    """The replacement of ours that the host's array has in its place."""
+
+
+class SentBackSpan(NamedTuple):
+    """A note or summary of ours, in the form in which the host's array has it."""
+
+    span: Span
+    message: Message
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """A message on the branch."""
+
+    facts: MessageFacts
+    given: Parsed
+    """As the host last sent it."""
+    position: int
+    round: int
+    """How many rounds have results here or earlier."""
+    awaits_results: bool
+    """The model has spoken since the last result."""
+    possible_formats: frozenset[str]
+    """Those that the array up to here can be in."""
+    sent_back: SentBackSpan | None
+    """What the host's array has in place of this and the following messages."""
+    calls: list[PairedCall] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+
+    @property
+    def role(self) -> str:
+        return self.given.reading.role
+
+    @property
+    def is_prompt(self) -> bool:
+        """Whether it is the user speaking, and not a message that carries results."""
+        return self.role == "user" and not self.results
+
+
+class Branch:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
-        self.round_starts: list[int] = []
-        """The position of each round's first result."""
-        self.thinkers: list[Entry] = []
-        """The entries that came with signed thinking."""
-        self.lifetimes: dict[int, int | None] = {}
+        self.entry_of: dict[MessageFacts, Entry] = {}
+        self.result_of: dict[ResultFacts, Result] = {}
+        self.with_thinking: list[Entry] = []
+        self.marker_seconds: dict[int, int | None] = {}
         """By position, how long a cache marker there lasts."""
+        # Sets that keep their order.
         self.orphans: dict[Result, None] = {}
-        self.unanswered: dict[PlacedCall, None] = {}
-        self.foreign: dict[Result | Entry, None] = {}
-        self._calls: list[PlacedCall] = []
-        self._by_id: dict[str, list[PlacedCall]] = {}
+        self.unanswered: dict[PairedCall, None] = {}
+        self.foreign: dict[ResultFacts | MessageFacts, None] = {}
+        self._round_starts: list[int] = []
+        self._calls: list[PairedCall] = []
+        self._calls_by_id: dict[str, list[PairedCall]] = {}
 
     def __len__(self) -> int:
         return len(self.entries)
 
     @property
     def rounds(self) -> int:
-        return len(self.round_starts)
+        return len(self._round_starts)
 
     def start_of(self, round: int) -> int:
         """The position of a round's first result, counting rounds from 1."""
         if round > self.rounds:
             return len(self)
-        return self.round_starts[round - 1] if round > 0 else 0
+        return self._round_starts[round - 1] if round > 0 else 0
 
-    def possible_before(self, position: int) -> frozenset[str]:
-        return self.entries[position - 1].possible if position else ANY
+    def age_of(self, entry: Entry) -> int:
+        """How many rounds have followed."""
+        return len(self._round_starts) - entry.round
 
-    def pair(self, reading: Reading) -> list[PlacedCall | None]:
+    def formats_before(self, position: int) -> frozenset[str]:
+        return self.entries[position - 1].possible_formats if position else ANY
+
+    def pair(self, reading: Reading) -> list[PairedCall | None]:
         """The calls that the results of a next message would answer."""
         batch = self.rounds - (not self._next_result_starts_round())
-        paired: list[PlacedCall | None] = []
-        taken: set[PlacedCall | None] = set()
+        paired: list[PairedCall | None] = []
+        taken: set[PairedCall | None] = set()
         for slot in reading.slots:
             paired.append(self._call_for(slot, batch, taken))
             taken.add(paired[-1])
         return paired
 
-    def push(self, entry: Entry, given: Given, possible: frozenset[str], paired: list[PlacedCall | None]) -> None:
-        reading = given.reading
-        awaited = bool(self.entries) and self.entries[-1].awaits_results
-        if entry.results and self._next_result_starts_round():
-            self.round_starts.append(len(self))
-        entry.given, entry.possible, entry.position, entry.round = given, possible, len(self), self.rounds
-        entry.awaits_results = reading.role == "model" or (awaited and not entry.results)
-        entry.kept = None
+    def push(
+        self,
+        facts: MessageFacts,
+        given: Parsed,
+        possible_formats: frozenset[str],
+        paired: list[PairedCall | None],
+        replacements: list[Replacement | None],
+        span: SentBackSpan | None = None,
+    ) -> Entry:
+        """Put a message last. `replacements` and `span` are what the host's array has of ours."""
+        reading, position = given.reading, len(self.entries)
+        if facts.results and self._next_result_starts_round():
+            self._round_starts.append(position)
+        awaits = reading.role == "model" or (position > 0 and self.entries[-1].awaits_results and not facts.results)
+        entry = self.entry_of[facts] = Entry(facts, given, position, self.rounds, awaits, possible_formats, span)
         self.entries.append(entry)
-        for result, slot, call in zip(entry.results, reading.slots, paired, strict=True):
-            result.entry, result.call, result.placed = entry, call, True
-            result.tool, result.is_error, result.running = call.call.tool if call else slot.tool, *slot[-2:]
-            if call:
-                call.answers.append(result)
-                self.unanswered.pop(call, None)
-            else:
-                self.orphans[result] = None
-            if result.foreign:
-                self.foreign[result] = None
-        entry.calls = [PlacedCall(call, entry) for call in reading.calls]
-        for call in entry.calls:
-            self._calls.append(call)
-            self._by_id.setdefault(call.call.id, []).append(call)
-            self.unanswered[call] = None
-        if entry.foreign:
-            self.foreign[entry] = None
-        if given.thinks:
-            self.thinkers.append(entry)
+        for own, slot, call, replacement in zip(facts.results, reading.slots, paired, replacements, strict=True):
+            tool = call.call.tool if call else slot.tool
+            self._add_result(Result(own, entry, call, tool, slot.is_error, slot.running, replacement))
+        for index, each in enumerate(reading.calls):
+            self._add_call(PairedCall(each, entry, index in facts.private_calls))
+        if facts.foreign:
+            self.foreign[facts] = None
+        if given.has_thinking:
+            self.with_thinking.append(entry)
         for marker in markers_in(given.message):
-            self.lifetimes[entry.position] = lifetime(*marker)
+            self.marker_seconds[position] = lifetime(*marker)
+        return entry
 
     def pop(self) -> Entry:
         entry = self.entries.pop()
+        del self.entry_of[entry.facts]
         for call in reversed(entry.calls):
             self._calls.pop()
-            self._by_id[call.call.id].pop()
+            self._calls_by_id[call.call.id].pop()
             self.unanswered.pop(call, None)
         for result in reversed(entry.results):
-            result.placed = False
+            self.result_of.pop(result.facts, None)
             self.orphans.pop(result, None)
-            self.foreign.pop(result, None)
+            self.foreign.pop(result.facts, None)
             if result.call:
                 result.call.answers.pop()
                 if not result.call.answers:
                     self.unanswered[result.call] = None
-        if self.round_starts and self.round_starts[-1] == entry.position:
-            self.round_starts.pop()
-        if self.thinkers and self.thinkers[-1] is entry:
-            self.thinkers.pop()
-        self.foreign.pop(entry, None)
-        self.lifetimes.pop(entry.position, None)
-        entry.position = -1
+        if self._round_starts and self._round_starts[-1] == entry.position:
+            self._round_starts.pop()
+        if self.with_thinking and self.with_thinking[-1] is entry:
+            self.with_thinking.pop()
+        self.foreign.pop(entry.facts, None)
+        self.marker_seconds.pop(entry.position, None)
         return entry
 
-    def _next_result_starts_round(self) -> bool:
-        return not self.round_starts or self.entries[-1].awaits_results
+    def move_markers(self, entry: Entry, given: Parsed) -> None:
+        """The same message, but for its cache markers."""
+        entry.given = given
+        self.marker_seconds.pop(entry.position, None)
+        for marker in markers_in(given.message):
+            self.marker_seconds[entry.position] = lifetime(*marker)
 
-    def _call_for(self, slot: Slot, batch: int, taken: set[PlacedCall | None]) -> PlacedCall | None:
+    def _add_result(self, result: Result) -> None:
+        result.entry.results.append(result)
+        self.result_of[result.facts] = result
+        if result.call:
+            result.call.answers.append(result)
+            self.unanswered.pop(result.call, None)
+        else:
+            self.orphans[result] = None
+        if result.facts.foreign:
+            self.foreign[result.facts] = None
+
+    def _add_call(self, call: PairedCall) -> None:
+        call.entry.calls.append(call)
+        self._calls.append(call)
+        self._calls_by_id.setdefault(call.call.id, []).append(call)
+        self.unanswered[call] = None
+
+    def _next_result_starts_round(self) -> bool:
+        return not self._round_starts or self.entries[-1].awaits_results
+
+    def _call_for(self, slot: Slot, batch: int, taken: set[PairedCall | None]) -> PairedCall | None:
         """Ids repeat and go missing, so the latest batch is tried first, by id and then by name and order."""
 
-        def waiting(calls: list[PlacedCall]) -> list[PlacedCall]:
+        def waiting(calls: list[PairedCall]) -> list[PairedCall]:
             latest = takewhile(lambda call: call.entry.round == batch, reversed(calls))
             return [call for call in latest if not call.answers and call not in taken][::-1]
 
-        same_id = self._by_id.get(slot.call_id, []) if slot.call_id else []
+        same_id = self._calls_by_id.get(slot.call_id, []) if slot.call_id else []
         for call in waiting(same_id):
             return call
         for call in waiting(self._calls):

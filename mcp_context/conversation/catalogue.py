@@ -1,51 +1,26 @@
-"""Every message and result that a conversation has ever held, and which of them an incoming message is."""
+"""Every message and result that a conversation has ever held, and which of them an incoming message is.
+
+Facts are made here, and only from here do they get onto the branch.
+"""
 
 import hashlib
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 from mcp_context import formats, jsontext
-from mcp_context.conversation import tokens
-from mcp_context.conversation.draft import View
-from mcp_context.conversation.facts import Entry, Given, PlacedCall, Result, Span, StandIn, mark_of
-from mcp_context.errors import InputError
+from mcp_context.conversation import privacy, tokens
+from mcp_context.conversation.branch import Entry, PairedCall, SentBackSpan
+from mcp_context.conversation.decisions import Replacement, Span
+from mcp_context.conversation.draft import Draft
+from mcp_context.conversation.facts import MessageFacts, Parsed, ResultFacts
+from mcp_context.conversation.intake import Incoming, parse
 from mcp_context.formats.base import Content, Format, Message, Reading, Slot, put
 from mcp_context.formats.markers import markers_in, without_markers
 from mcp_context.formats.parts import Part, text_of
 from mcp_context.formats.thinking import signed_blocks, without_thinking
 from mcp_context.store.records import new_ref
 
-Spare = TypeVar("Spare", Entry, Result)
-
-
-class Incoming(NamedTuple):
-    """Our own copy of a message, read and found sound."""
-
-    message: Message
-    format: Format
-    reading: Reading
-    possible: frozenset[str]
-
-
-def take_in(messages: list[Message], first_index: int, possible: frozenset[str], named: str | None) -> list[Incoming]:
-    """Raises InputError, naming the message, before anything has changed."""
-    chain = []
-    for index, message in enumerate(messages, first_index):
-        chain.append(possible := formats.narrowed(possible, message, index))
-        if named and named not in possible:
-            found = " or ".join(sorted(possible))
-            raise InputError(
-                f"Message {index} is {found}, but `format` says {named}. Correct `format` or leave it out."
-            )
-    format = formats.FORMATS[named] if named else formats.first_of(possible)
-    incoming = []
-    for index, (message, so_far) in enumerate(zip(messages, chain, strict=True), first_index):
-        try:
-            own = jsontext.copied(message)
-            incoming.append(Incoming(own, format, format.read(own), so_far))
-        except InputError as cause:
-            raise InputError(f"Message {index} is malformed: {cause}.") from None
-    return incoming
+Facts = TypeVar("Facts", MessageFacts, ResultFacts)
 
 
 def skeleton(message: Message, slots: list[Slot]) -> Message:
@@ -55,150 +30,159 @@ def skeleton(message: Message, slots: list[Slot]) -> Message:
     return message
 
 
-def result_of(ref: str, key: str, content: Content, parts: list[Part], size: int | None, foreign: str | None) -> Result:
+def result_facts(
+    ref: str, key: str, content: Content, parts: list[Part], size: int | None, foreign: str | None, private: bool
+) -> ResultFacts:
     media = tokens.count_parts([part for part in parts if part.kind == "media"])
     if size is None:
         size = media + tokens.count_parts([part for part in parts if part.kind != "media"])
     pinned = bool(foreign) or any(part.kind == "opaque" for part in parts)
-    return Result(ref, key, content, text_of(parts), size, media, pinned, foreign)
+    return ResultFacts(ref, key, content, text_of(parts), size, media, pinned, foreign, private)
+
+
+class _Shelf(Generic[Facts]):
+    """By key, what is not on the branch now. Equal ones may recur, and the last one taken off goes back first."""
+
+    def __init__(self) -> None:
+        self._by_key: dict[str, dict[Facts, None]] = {}
+
+    def put(self, facts: Facts) -> None:
+        self._by_key.setdefault(facts.key, {})[facts] = None
+
+    def find(self, key: str, suits: Callable[[Facts], bool] = bool) -> Facts | None:
+        return next(filter(suits, reversed(self._by_key[key])), None) if key in self._by_key else None
+
+    def take(self, facts: Facts) -> None:
+        if equal := self._by_key.get(facts.key):
+            equal.pop(facts, None)
+            if not equal:
+                del self._by_key[facts.key]
 
 
 class Catalogue:
-    def __init__(self, view: View, foreign_ref: Callable[[str], str | None]) -> None:
-        self.entries: list[Entry] = []
-        self.results: dict[str, Result] = {}
-        self._view = view
+    def __init__(self, draft: Draft, foreign_ref: Callable[[str], str | None]) -> None:
+        self.messages: list[MessageFacts] = []
+        self.results: dict[str, ResultFacts] = {}
+        self.holds_private = False
+        self._draft = draft
+        self._branch = draft.branch
         self._foreign_ref = foreign_ref
-        # By key, what is not in the array now. Equal messages may recur, and the last one taken off goes back first.
-        self._spare_entries: dict[str, dict[Entry, None]] = {}
-        self._spare_results: dict[str, dict[Result, None]] = {}
-        self._taken_off: list[Entry] = []
+        self._spare_messages = _Shelf[MessageFacts]()
+        self._spare_results = _Shelf[ResultFacts]()
 
-    def add_entry(self, entry: Entry) -> None:
-        self.entries.append(entry)
-        self._shelve(entry)
+    def add_stored(self, facts: MessageFacts) -> None:
+        self.messages.append(facts)
+        self._shelve(facts)
 
-    def rewind(self, position: int) -> None:
-        while len(self._view.path) > position:
-            self._taken_off.append(entry := self._view.path.pop())
-            self._shelve(entry)
-        self._view.touch(position)
-
-    def forget_taken_off(self) -> None:
-        """How a message was shown does not outlive its place in the array, since a restart would not know it."""
-        for entry in self._taken_off:
-            if entry.position < 0:
-                entry.mark, entry.reported_mark, entry.hidden_by = 0, 0, None
-            for result in entry.results:
-                result.shown = result.shown if result.placed else None
-        self._taken_off.clear()
-
-    def place_original(self, entry: Entry) -> None:
-        """Put a known entry next, as it first came, but for cache markers: the host has moved those on since."""
-        path, given = self._view.path, _unmarked(entry.original)
-        if entry.stripped:
-            message = without_thinking(given.message)
-            given = given._replace(message=message, reading=given.format.read(message), thinks=False)
-        possible = formats.narrowed(path.possible_before(len(path)), given.message, len(path))
-        self._place(entry, given, possible, path.pair(given.reading))
+    def rewind(self, position: int) -> list[Entry]:
+        """Take all from `position` on off the branch, and return it in order."""
+        taken_off = self._branch.entries[position:]
+        for _ in taken_off:
+            self._shelve(self._branch.pop().facts)
+        self._draft.layout.outdate(position)
+        return taken_off
 
     def place(self, incoming: Incoming) -> Entry:
-        """Put a message next, as the entry that it is, or as a new one."""
-        message, format, reading, possible = incoming
-        paired = self._view.path.pair(reading)
-        results, held = [], []
-        for slot, call in zip(reading.slots, paired, strict=True):
-            result, stand_in = self._result_for(format, slot, call)
-            self._unshelve_result(result)
-            results.append(result)
-            held.append(stand_in)
-        signed = signed_blocks(message)
-        given = Given(message, format, reading, held, bool(signed))
-        bare = skeleton(without_thinking(message) if signed else message, reading.slots)
-        key = _digest(jsontext.compact_sorted(without_markers(bare, plain_text=True)), *(r.ref for r in results))
-        thinking = _digest(jsontext.compact_sorted(signed)) if signed else ""
-        spares = reversed(self._spare_entries.get(key, {}))
-        entry = next((spare for spare in spares if thinking in ("", spare.thinking)), None)
-        if entry is None:
-            size, reasoning_size = tokens.count_own(reading)
-            entry = Entry(new_ref(), len(self.entries), key, given, results, size, thinking)
-            entry.thinking_tokens = reasoning_size if signed else 0
-            entry.ill_formed = not jsontext.is_well_formed(message)
-            if reading.role == "model" and not reading.calls:
-                entry.foreign = self._foreign_ref(text_of(reading.said).rpartition("\n")[2])
-            entry.mark = entry.reported_mark = sum(mark_of(r.shown.text) for r in results if r.shown)
-            self.entries.append(entry)
-        if entry.thinking and not entry.unthought and entry.stripped == given.thinks:
-            entry.stripped = not given.thinks
-            self._view.decisions.restripped.append(entry)
-        self._place(entry, given, possible, paired)
-        return entry
+        """Put a message next, as the one that it is, or as a new one."""
+        given = incoming.parsed
+        paired = self._branch.pair(given.reading)
+        results: dict[ResultFacts, Replacement | None] = {}
+        for slot, call in zip(given.reading.slots, paired, strict=True):
+            result, sent_back = self._result_for(given.format, slot, call, results)
+            self._spare_results.take(result)
+            results[result] = sent_back
+        facts = self._message_for(given, tuple(results))
+        self._spare_messages.take(facts)
+        self._draft.thinking.note_given(facts, with_thinking=given.has_thinking)
+        return self._branch.push(facts, given, incoming.possible_formats, paired, list(results.values()))
 
-    def unmark_hidden(self) -> None:
-        """A host that kept a note or a summary no longer holds what it replaced, and has moved those markers on."""
-        path = self._view.path
-        for entry in [path.entries[position] for position in path.lifetimes]:
-            if entry.hidden_by and entry.role != "system":
-                entry.given = _unmarked(entry.given)
-                del path.lifetimes[entry.position]
+    def place_original(self, facts: MessageFacts, span: SentBackSpan | None = None) -> Entry:
+        """Put a known message next, as it first came, but for cache markers: the host has moved those on since."""
+        branch, given = self._branch, _unmarked(facts.original)
+        if facts in self._draft.thinking.left_out_by_host:
+            given = parse(without_thinking(given.message), given.format)
+        possible = formats.narrowed(branch.formats_before(len(branch)), given.message, len(branch))
+        self._spare_messages.take(facts)
+        for result in facts.results:
+            self._spare_results.take(result)
+        return branch.push(facts, given, possible, branch.pair(given.reading), [None] * len(facts.results), span)
 
-    def place_span(self, span: Span, kept_as: Message) -> None:
-        for entry in span.entries:
-            self.place_original(entry)
-        span.entries[0].kept = (span, kept_as)
+    def place_span(self, span: Span, sent_back_as: Message) -> list[Entry]:
+        first = self.place_original(span.covered[0], SentBackSpan(span, sent_back_as))
+        return [first, *map(self.place_original, span.covered[1:])]
 
     def span_for(self, reading: Reading) -> Span | None:
         """The note or summary of ours that this message is."""
-        if not self._view.spans or reading.calls or reading.slots:
+        spans, branch = self._draft.decisions.spans_by_text, self._branch
+        if not spans or reading.calls or reading.slots or not (span := spans.get(text_of(reading.said))):
             return None
-        span = self._view.spans.get(text_of(reading.said))
-        if span and all(e.position < 0 and not any(r.placed for r in e.results) for e in span.entries):
-            return span
-        return None
+        results = (result for facts in span.covered for result in facts.results)
+        is_there = any(map(branch.entry_of.get, span.covered)) or any(map(branch.result_of.get, results))
+        return None if is_there else span
 
-    def _result_for(self, format: Format, slot: Slot, call: PlacedCall | None) -> tuple[Result, StandIn | None]:
-        parts = format.parts(slot.content)
-        text = text_of(parts)
-        result, stand_in = self._view.stand_ins.get(text, (None, None))
-        if result and not result.placed:
-            return result, stand_in
+    def unmark_hidden(self) -> None:
+        """A host that kept a note or a summary no longer holds what it replaced, and has moved those markers on."""
+        for entry in [self._branch.entries[position] for position in self._branch.marker_seconds]:
+            if self._draft.layout.span_over(entry) and entry.role != "system":
+                self._branch.move_markers(entry, _unmarked(entry.given))
+
+    def _message_for(self, given: Parsed, results: tuple[ResultFacts, ...]) -> MessageFacts:
+        private_calls = privacy.private_calls(self._draft.policy, given.reading)
+        self.holds_private |= bool(private_calls)
+        message, _, reading, has_thinking = original = privacy.blanked(given, private_calls, results)
+        bare = skeleton(without_thinking(message) if has_thinking else message, reading.slots)
+        key = _digest(jsontext.compact_sorted(without_markers(bare, plain_text=True)), *(r.ref for r in results))
+        thinking = _digest(jsontext.compact_sorted(signed_blocks(message))) if has_thinking else ""
+        if known := self._spare_messages.find(key, lambda spare: thinking in ("", spare.thinking_digest)):
+            return known
+        size, reasoning_size = tokens.count_own(given.reading)
+        may_be_note = reading.role == "model" and not reading.calls
+        facts = MessageFacts(
+            ref=new_ref(),
+            number=len(self.messages),
+            key=key,
+            original=original,
+            results=results,
+            tokens=size,
+            thinking_digest=thinking,
+            thinking_tokens=reasoning_size if has_thinking else 0,
+            ill_formed=not jsontext.is_well_formed(given.message),
+            foreign=self._foreign_ref(text_of(reading.said).rpartition("\n")[2]) if may_be_note else None,
+            private_calls=private_calls,
+        )
+        self.messages.append(facts)
+        return facts
+
+    def _result_for(
+        self, format: Format, slot: Slot, call: PairedCall | None, taken: dict[ResultFacts, Replacement | None]
+    ) -> tuple[ResultFacts, Replacement | None]:
+        """With the replacement of ours that the slot holds in its place, if any."""
+        content, parts = slot.content, format.parts(slot.content)
+        text, size = text_of(parts), None
+        result, replacement = self._draft.decisions.replacements_by_text.get(text, (None, None))
+        if result and result not in self._branch.result_of and result not in taken:
+            return result, replacement
         asked = (call.call.id, call.call.tool, call.call.text) if call else (slot.call_id, slot.tool, "")
+        if private := privacy.is_private_result(self._draft.policy, slot, call, text):
+            # The key is stored, so it must not confirm a guess at the text.
+            asked, size = (*asked[:2], str(len(text))), tokens.count_parts(parts)
+            content, self.holds_private = privacy.blanked_content(format, content), True
+            parts = format.parts(content)
         key = _digest(format.name, *asked, *map(_identity, parts))
-        if spares := self._spare_results.get(key):
-            return next(reversed(spares)), None
-        result = result_of(new_ref(), key, slot.content, parts, None, self._foreign_ref(text))
-        self.results[result.ref] = result
+        if not (result := self._spare_results.find(key)):
+            result = result_facts(new_ref(), key, content, parts, size, self._foreign_ref(text), private)
+            self.results[result.ref] = result
         return result, None
 
-    def _place(self, entry: Entry, given: Given, possible: frozenset[str], paired: list[PlacedCall | None]) -> None:
-        _take_off_shelf(self._spare_entries, entry)
-        for result in entry.results:
-            self._unshelve_result(result)
-        self._view.path.push(entry, given, possible, paired)
-
-    def _shelve(self, entry: Entry) -> None:
-        self._spare_entries.setdefault(entry.key, {})[entry] = None
-        for result in reversed(entry.results):
-            if not result.placed:
-                self._spare_results.setdefault(result.key, {})[result] = None
-
-    def _unshelve_result(self, result: Result) -> None:
-        result.placed = True
-        _take_off_shelf(self._spare_results, result)
+    def _shelve(self, facts: MessageFacts) -> None:
+        self._spare_messages.put(facts)
+        for result in reversed(facts.results):
+            if result not in self._branch.result_of:
+                self._spare_results.put(result)
 
 
-def _take_off_shelf(shelf: dict[str, dict[Spare, None]], spare: Spare) -> None:
-    if spares := shelf.get(spare.key):
-        spares.pop(spare, None)
-        if not spares:
-            del shelf[spare.key]
-
-
-def _unmarked(given: Given) -> Given:
-    if not any(markers_in(given.message)):
-        return given
-    message = without_markers(given.message)
-    return given._replace(message=message, reading=given.format.read(message))
+def _unmarked(given: Parsed) -> Parsed:
+    return parse(without_markers(given.message), given.format) if any(markers_in(given.message)) else given
 
 
 def _identity(part: Part) -> str:

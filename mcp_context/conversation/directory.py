@@ -17,7 +17,7 @@ _MOST_UNNAMED = 64
 """How many of the latest unnamed conversations an array may join."""
 
 
-class Served:
+class Directory:
     def __init__(self, store: Store, namespace: str, sessions: SessionPool, *, shared: bool) -> None:
         self._store = store
         self._namespace = namespace
@@ -77,7 +77,7 @@ class Served:
             unnamed = {}
         found = {ending(messages, length) for length in {length for own in unnamed.values() for length, _ in own}}
         lengths = {
-            each: self._sessions.inspect(each, lambda s: s.is_extended_by(list(messages)) and len(s.view.path) + 1)
+            each: self._sessions.inspect(each, lambda s: s.is_extended_by(list(messages)) and len(s.draft.branch) + 1)
             for each, endings in unnamed.items()
             if endings & found
         }

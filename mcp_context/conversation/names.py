@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 
-from mcp_context.conversation.branch import Path
-from mcp_context.conversation.facts import Entry, Result
+from mcp_context.conversation.branch import Branch, Entry, Result
+from mcp_context.conversation.facts import MessageFacts, ResultFacts
+from mcp_context.conversation.layout import Layout
 
 _WORD = re.compile(r"\w{6,}", re.ASCII)
 _UNGUESSABLE = re.compile(r"[^_]_+[^_]|[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]")
@@ -23,62 +24,71 @@ def names_in(text: str) -> dict[str, int]:
     return {word: count for word, count in counts.items() if len(word) <= _LONGEST_NAME and _UNGUESSABLE.search(word)}
 
 
-def names_of(result: Result) -> dict[str, int]:
-    if result.names is None:
-        result.names = names_in(result.text)
-    return result.names
+class VisibleNames:
+    """The union of two sets, of which the first is large and is not copied."""
 
-
-class Visible:
-    def __init__(self, early: set[str], late: set[str]) -> None:
-        self._early = early
-        self._late = late
+    def __init__(self, before_edit: set[str], after_edit: set[str]) -> None:
+        self._before_edit = before_edit
+        self._after_edit = after_edit
 
     def missing(self, names: Iterable[str]) -> list[str]:
-        return [name for name in names if name not in self._early and name not in self._late]
+        return [name for name in names if name not in self._before_edit and name not in self._after_edit]
 
     def add(self, names: Iterable[str]) -> None:
-        self._late.update(names)
+        self._after_edit.update(names)
 
 
-class Sight:
+class NamesInRequest:
     """Remembers the names in the part of the request before the last edit, so that a fold reads only what follows."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, branch: Branch, layout: Layout) -> None:
+        self._branch = branch
+        self._layout = layout
         self._names: set[str] = set()
         self._first_seen: list[tuple[str, ...]] = []
         """For each entry, the names that no earlier one shows."""
+        self._in_results: dict[ResultFacts, dict[str, int]] = {}
+        self._in_messages: dict[MessageFacts, frozenset[str]] = {}
+
+    def of(self, result: ResultFacts) -> dict[str, int]:
+        if result not in self._in_results:
+            self._in_results[result] = names_in(result.text)
+        return self._in_results[result]
+
+    def release(self, result: ResultFacts) -> None:
+        """Once a result is replaced, only a rewind would need its names again."""
+        self._in_results.pop(result, None)
 
     def forget_from(self, position: int) -> None:
         while len(self._first_seen) > position:
             self._names.difference_update(self._first_seen.pop())
 
-    def without(self, leaving: Collection[Result | Entry]) -> Visible:
+    def without(self, leaving: Collection[Result | Entry]) -> VisibleNames:
         """What stays visible once `leaving` is out of the request. Good until the next edit."""
         start = min((each.entry if isinstance(each, Result) else each).position for each in leaving)
         self.forget_from(start)
-        for entry in self._path.entries[len(self._first_seen) : start]:
-            new = set().union(*_shown_by(entry, ())) - self._names
+        for entry in self._branch.entries[len(self._first_seen) : start]:
+            new = set().union(*self._shown_by(entry, ())) - self._names
             self._names |= new
             self._first_seen.append(tuple(new))
-        late = (names for entry in self._path.entries[start:] for names in _shown_by(entry, leaving))
-        return Visible(self._names, set().union(*late))
+        later = (names for entry in self._branch.entries[start:] for names in self._shown_by(entry, leaving))
+        return VisibleNames(self._names, set().union(*later))
 
-
-def _shown_by(entry: Entry, leaving: Collection[Result | Entry]) -> Iterator[Iterable[str]]:
-    if entry.hidden_by:
-        if entry is entry.hidden_by.entries[0]:
-            yield _names_in_stand_in(entry.hidden_by.text)
-    elif entry not in leaving:
-        if entry.names is None:
-            entry.names = frozenset(names_in(entry.original.reading.text()))
-        yield entry.names
-        for result in entry.results:
-            if result not in leaving:
-                yield _names_in_stand_in(result.shown.text) if result.shown else names_of(result)
+    def _shown_by(self, entry: Entry, leaving: Collection[Result | Entry]) -> Iterator[Iterable[str]]:
+        facts = entry.facts
+        if span := self._layout.span_over(entry):
+            if facts is span.covered[0]:
+                yield _names_in_our_text(span.text)
+        elif entry not in leaving:
+            if facts not in self._in_messages:
+                self._in_messages[facts] = frozenset(names_in(facts.original.reading.text()))
+            yield self._in_messages[facts]
+            for result in entry.results:
+                if result not in leaving:
+                    replacement = self._layout.replacement_of(result)
+                    yield _names_in_our_text(replacement.text) if replacement else self.of(result.facts)
 
 
 @lru_cache(maxsize=512)
-def _names_in_stand_in(text: str) -> tuple[str, ...]:
+def _names_in_our_text(text: str) -> tuple[str, ...]:
     return tuple(names_in(text))

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+FOLDED = "[Folded "
+"""How every card and note opens."""
+
 
 class Pointer(NamedTuple):
     hint: str | None = None

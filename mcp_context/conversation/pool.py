@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from mcp_context.conversation.pointers import Pointer
+from mcp_context.config.policy import Policy
+from mcp_context.conversation.pointers import FOLDED, Pointer
 from mcp_context.conversation.session import Session
 from mcp_context.errors import InputError, NotFound
-from mcp_context.policy import cards
 from mcp_context.store.database import Conflict
 from mcp_context.store.records import REF
 from mcp_context.store.store import Conversation, Store
@@ -25,10 +25,11 @@ _ATTEMPTS_UNDER_LOCK = 3
 
 
 class SessionPool:
-    def __init__(self, store: Store, namespace: str, pointer: Callable[[str], Pointer]) -> None:
+    def __init__(self, store: Store, namespace: str, pointer: Callable[[str], Pointer], policy: Policy) -> None:
         self._store = store
         self._namespace = namespace
         self._pointer = pointer
+        self._policy = policy
         self._guard = threading.Lock()
         self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._idle: OrderedDict[str, tuple[Session, Conversation]] = OrderedDict()
@@ -77,9 +78,9 @@ class SessionPool:
             raise
         records = session.finish()
         if stored:
-            stored = self._store.append(self._namespace, stored, records, session.view.path.rounds)
+            stored = self._store.append(self._namespace, stored, records, session.draft.branch.rounds)
         else:
-            stored = self._store.add(self._namespace, name, records, session.view.path.rounds, first=True)
+            stored = self._store.add(self._namespace, name, records, session.draft.branch.rounds, first=True)
         self._keep(name, session, stored)
         return outcome
 
@@ -88,7 +89,8 @@ class SessionPool:
         if held and stored and (held[1].id, held[1].created) == (stored.id, stored.created):
             session, length = held[0], held[1].length
         else:
-            session, length = Session(name, self._pointer(name), _Elsewhere(self._store, self._namespace)), 0
+            elsewhere = _Elsewhere(self._store, self._namespace)
+            session, length = Session(name, self._pointer(name), self._policy, elsewhere), 0
         if stored and stored.length > length:
             session.replay(self._store.records(stored, length))
         return session
@@ -122,7 +124,7 @@ class _Elsewhere:
         self._read: tuple[int, int, set[str]] | None = None
 
     def foreign_ref(self, text: str) -> str | None:
-        found = REF.search(text, 0, 200) if text.startswith(cards.OPENING) else None
+        found = REF.search(text, 0, 200) if text.startswith(FOLDED) else None
         if not found:
             return None
         try:

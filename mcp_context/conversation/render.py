@@ -1,35 +1,28 @@
 """One message as the provider should see it: the host's own, with our decisions applied."""
 
 from mcp_context import jsontext
-from mcp_context.conversation.facts import Entry, Result
+from mcp_context.conversation.branch import Entry, Result
+from mcp_context.conversation.decisions import Card, Cut, Replacement
+from mcp_context.formats import thinking
 from mcp_context.formats.base import Content, Message, put
 from mcp_context.formats.markers import markers_in, without_markers
-from mcp_context.formats.thinking import without_thinking
 
 
-def render(entry: Entry) -> Message | None:
+def render(entry: Entry, replacements: list[Replacement | None], *, without_thinking: bool = False) -> Message | None:
     """None for a message that held nothing but thinking that is now removed."""
-    message, format, reading, held, thinks = entry.given
-    for result, slot, kept in zip(entry.results, reading.slots, held, strict=True):
-        if result.shown == kept:
+    message, format, reading, has_thinking = entry.given
+    for result, slot, replacement in zip(entry.results, reading.slots, replacements, strict=True):
+        if replacement == result.sent_back:
             continue
-        # What the host sent has today's cache markers, but a placeholder has lost the media.
-        needs_original = kept is not None and not (result.shown and (result.shown.age or not kept.age))
-        whole = _restored(result, slot.content) if needs_original else slot.content
-        if result.shown:
-            whole = format.stand_in(whole, result.shown.text, keep_media=not result.shown.age)
-        message = put(message, slot.path, slot.content, whole)
-    if thinks and entry.unthought:
-        message = without_thinking(message)
+        content = _restored(result, slot.content) if _needs_original(result, replacement) else slot.content
+        if replacement:
+            content = format.stand_in(content, replacement.text, keep_media=isinstance(replacement, Cut))
+        message = put(message, slot.path, slot.content, content)
+    if has_thinking and without_thinking:
+        message = thinking.without_thinking(message)
         if not message.get("content") and not reading.calls:
             return None
-    return jsontext.with_well_formed_strings(message) if entry.ill_formed else message
-
-
-def tokens_of(entry: Entry) -> int:
-    has_thinking = entry.given.thinks and not entry.unthought
-    own = entry.tokens - (0 if has_thinking else entry.thinking_tokens)
-    return own + sum(result.shown_tokens for result in entry.results)
+    return jsontext.with_well_formed_strings(message) if entry.facts.ill_formed else message
 
 
 def blocks_of(entry: Entry) -> int:
@@ -38,5 +31,13 @@ def blocks_of(entry: Entry) -> int:
     return max(len(reading.said) + len(reading.reasoning) + len(reading.calls) + len(reading.slots), 1)
 
 
-def _restored(result: Result, kept: Content) -> Content:
-    return result.content if any(markers_in(kept)) else without_markers(result.content)
+def _needs_original(result: Result, replacement: Replacement | None) -> bool:
+    """What the host sent is the better start, since it has today's cache markers. But a card has lost the media."""
+    if result.sent_back is None:
+        return False
+    return replacement is None or (isinstance(replacement, Cut) and isinstance(result.sent_back, Card))
+
+
+def _restored(result: Result, sent_back: Content) -> Content:
+    content = result.facts.content
+    return content if any(markers_in(sent_back)) else without_markers(content)

@@ -3,48 +3,44 @@
 from collections.abc import Callable
 
 from mcp_context import jsontext
-from mcp_context.conversation.draft import View
-from mcp_context.conversation.lines import common_prefix
+from mcp_context.conversation.decisions import Card, Cut, Note, Summary
+from mcp_context.conversation.draft import Draft
 from mcp_context.formats.base import Message
 from mcp_context.formats.models import binds_thinking
+from mcp_context.jsontext import common_prefix
 from mcp_context.replies import Edit
 
 
-def refs_taken_out(view: View) -> list[str]:
-    results = [result for result, _ in view.decisions.stand_ins]
-    for span in view.decisions.spans:
-        results += (result for entry in span.entries for result in entry.results if not result.card)
+def refs_taken_out(draft: Draft) -> list[str]:
+    new, cards = draft.decisions.new, draft.decisions.cards
+    results = [result for result, _ in new.replacements]
+    for span in new.spans:
+        results += (result for message in span.covered for result in message.results if result not in cards)
     return list(dict.fromkeys(result.ref for result in results))
 
 
-def note(view: View, is_deleted: Callable[[str], bool]) -> str:
-    decisions, path = view.decisions, view.path
+def note(draft: Draft, is_deleted: Callable[[str], bool]) -> str:
+    new, branch, without_thinking = draft.decisions.new, draft.branch, draft.thinking.newly_removed
     done = {
-        "Truncated {} result{}.": len({result for result, stand_in in decisions.stand_ins if not stand_in.age}),
-        "Folded {} result{}.": sum(bool(stand_in.age) for _, stand_in in decisions.stand_ins),
-        "Replaced {} round{} with notes.": sum(bool(span.age) for span in decisions.spans),
-        "Put a summary in place of {} message{}.": sum(len(span.entries) for span in decisions.spans if not span.age),
-        "Removed the thinking that this invalidates from {} message{}.": len(decisions.unthought),
+        "Truncated {} result{}.": len({result for result, each in new.replacements if isinstance(each, Cut)}),
+        "Folded {} result{}.": sum(isinstance(each, Card) for _, each in new.replacements),
+        "Replaced {} round{} with notes.": sum(isinstance(span, Note) for span in new.spans),
+        "Put a summary in place of {} message{}.": sum(len(s.covered) for s in new.spans if isinstance(s, Summary)),
+        "Removed the thinking that this invalidates from {} message{}.": len(without_thinking),
     }
     notes = [text.format(count, "s" * (count > 1)) for text, count in done.items() if count]
-    if decisions.unthought and binds_thinking(view.model) is None:
+    if without_thinking and binds_thinking(draft.model) is None:
         notes.append("Naming the model in `model` allows more: folds inside tool loops, and thinking kept where valid.")
-    notes += view.notes
-    if path.orphans:
-        first = next(iter(path.orphans)).entry.line
-        notes.append(f"Orphan results, which answer no call, pass through: {len(path.orphans)}, from message {first}.")
-    if path.unanswered:
-        first = next(iter(path.unanswered)).entry.line
-        notes.append(f"Orphan calls, which have no result, pass through: {len(path.unanswered)}, from message {first}.")
-    if path.foreign:
-        state = (
-            "were deleted for good"
-            if is_deleted(next(iter(path.foreign)).foreign or "")
-            else "are stored with that one"
-        )
-        notes.append(
-            f"{len(path.foreign)} placeholders are from another or earlier conversation; their originals {state}."
-        )
+    notes += draft.remarks
+    if orphans := branch.orphans:
+        first = draft.layout.index_of(next(iter(orphans)).entry)
+        notes.append(f"Orphan results, which answer no call, pass through: {len(orphans)}, from message {first}.")
+    if unanswered := branch.unanswered:
+        first = draft.layout.index_of(next(iter(unanswered)).entry)
+        notes.append(f"Orphan calls, which have no result, pass through: {len(unanswered)}, from message {first}.")
+    if foreign := branch.foreign:
+        state = "were deleted for good" if is_deleted(next(iter(foreign)).foreign or "") else "are stored with that one"
+        notes.append(f"{len(foreign)} placeholders are from another or earlier conversation; their originals {state}.")
     return " ".join(notes) or "Nothing needed to change."
 
 

@@ -1,18 +1,24 @@
-"""One conversation in memory. It follows wholly from the stored records, so it can be dropped at any time."""
+"""One conversation in memory. It follows wholly from the stored records, so it can be dropped at any time.
+
+A call is `receive`, then a policy's work on `draft`, then `answer`, and last `finish`.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from mcp_context import formats, jsontext
+from mcp_context.config.policy import Policy
 from mcp_context.conversation import journal, report
-from mcp_context.conversation.catalogue import Catalogue, Incoming, take_in
-from mcp_context.conversation.draft import View
-from mcp_context.conversation.facts import Entry
-from mcp_context.conversation.lines import Lines, common_prefix
+from mcp_context.conversation.array import CountedArray
+from mcp_context.conversation.branch import Entry
+from mcp_context.conversation.catalogue import Catalogue
+from mcp_context.conversation.draft import Draft
+from mcp_context.conversation.intake import Incoming, take_in
 from mcp_context.conversation.pointers import Pointer
 from mcp_context.errors import InputError, StaleCursor
 from mcp_context.formats.base import Message
 from mcp_context.formats.markers import without_markers
+from mcp_context.jsontext import common_prefix
 from mcp_context.store.records import Record
 
 Ending = tuple[int, int]
@@ -35,99 +41,103 @@ class Elsewhere(Protocol):
 
 
 class Session:
-    def __init__(self, name: str, pointer: Pointer, elsewhere: Elsewhere) -> None:
+    def __init__(self, name: str, pointer: Pointer, policy: Policy, elsewhere: Elsewhere) -> None:
         self.name = name
-        self.view = View(pointer)
+        self.draft = Draft(pointer, policy)
         self.changed = False
         """A call has begun to change it, and is not finished."""
         self._elsewhere = elsewhere
-        self._catalogue = Catalogue(self.view, elsewhere.foreign_ref)
-        self._given = Lines()
+        self._catalogue = Catalogue(self.draft, elsewhere.foreign_ref)
+        self._given = CountedArray()
         """The last array as the host gave it."""
-        self._handed: list[Message] = []
+        self._given_is_exact = True
+        """False where it was rebuilt from the store, which has neither cache markers nor private text."""
+        self._handed_out: list[Message] = []
         """The copies that callers got of the request's messages, and may have changed since."""
         self._steps = 0
         self._last_step_at: float | None = None
-        self._has_hosts_markers = True
-        self._before = (0, 0)
+
+        # Of the current call.
         self._now = 0.0
+        self._stored = journal.Counts(0, 0)
         self._tokens_before = 0
         self._callers_array: list[Message] | None = None
+        """For a caller with a cursor: its array with the new messages, which the reply's edits apply to."""
 
     def replay(self, records: Iterable[Record]) -> None:
         """Catch up with what another process, or an earlier one, stored."""
-        view, steps = self.view, self._steps
-        view.begin(None, [])
-        for step in journal.replay(view, self._catalogue, records):
+        draft, steps = self.draft, self._steps
+        draft.begin_call()
+        for step in journal.replay(draft, self._catalogue, records):
             self._steps, self._last_step_at = self._steps + 1, step.at
         if self._steps == steps:
             return
-        self._catalogue.forget_taken_off()
-        view.unsettle(view.known)
-        view.refresh(deciding=False)
-        self._first_changed()
-        self._given.keep(self._given.before(view.known))
-        for entry in view.path.entries[self._given.stops[-1] :]:
+        draft.unsettle()
+        draft.refresh(deciding=False)
+        self._given.keep(self._given.before(draft.layout.known))
+        for entry in draft.branch.entries[self._given.stops[-1] :]:
             self._given.add(entry.given.message, entry.position + 1, _tokens_as_given(entry))
-        self._has_hosts_markers = not view.memory.get("marked")
+        self._given_is_exact = not draft.memory.get("marked")
 
     def pending_array(self, asked: Sequence[Message]) -> list[Message] | None:
         """The array that waits for a summary of `asked`, which may be only its start."""
-        request = self.view.request.messages
-        waits = self.view.memory.get("pending") and _starts_with(request, asked)
+        request = self.draft.request.messages
+        waits = self.draft.memory.get("pending") and _starts_with(request, asked)
         return [*asked, *request[len(asked) :]] if waits else None
 
     def endings(self) -> set[Ending]:
         """Of the last array given and the last one returned."""
-        return {ending(lines.messages, len(lines.messages)) for lines in (self._given, self.view.request)}
+        return {ending(array.messages, len(array.messages)) for array in (self._given, self.draft.request)}
 
     def is_extended_by(self, messages: Sequence[Message]) -> bool:
         """Whether an array starts with the last one given or returned, cache markers aside."""
-        return _starts_with(messages, self._given.messages) or _starts_with(messages, self.view.request.messages)
+        return _starts_with(messages, self._given.messages) or _starts_with(messages, self.draft.request.messages)
 
     def receive(self, messages: Sequence[Message], options: Mapping[str, Any], now: float, *, unfolded: bool) -> None:
-        """Make the view show this array, with all earlier decisions applied."""
+        """Make the draft show this array, with all earlier decisions applied."""
         if not isinstance(messages, list | tuple):
             raise InputError(f"`messages` is a {type(messages).__name__}. Pass the array of messages itself.")
-        view, messages, cursor = self.view, list(messages), options["cursor"]
+        draft, messages, cursor = self.draft, list(messages), options["cursor"]
         if cursor is None:
-            lines, count = self._longest_match(messages)
-            position, fresh, tokens_before = lines.stops[count], messages[count:], lines.tokens[count]
-        elif cursor == self._cursor() and self._has_hosts_markers:
-            lines, count = self._given, len(self._given.messages)
-            position, fresh, tokens_before = len(view.path), messages, view.tokens
+            matched, count = self._longest_match(messages)
+            position, fresh, tokens_before = matched.stops[count], messages[count:], matched.tokens[count]
+        elif cursor == self._cursor() and self._given_is_exact:
+            matched, count = self._given, len(self._given.messages)
+            position, fresh, tokens_before = len(draft.branch), messages, draft.tokens
         else:
             raise StaleCursor("stale cursor: the conversation has moved on. Send the whole array, without `cursor`.")
-        possible, named = view.path.possible_before(position), options["format"]
+        possible, named = draft.branch.formats_before(position), options["format"]
         if named and named not in possible:
-            formats.detect(lines.messages[:count], named)
+            formats.detect(matched.messages[:count], named)
         incoming = take_in(fresh, len(messages) - len(fresh), possible, named)
 
         self.changed = True
-        view.begin(None if self._last_step_at is None else now - self._last_step_at, options["keep_tools"] or [])
-        view.named_format = formats.FORMATS[named] if named else None
-        self._now, self._before = now, (len(self._catalogue.entries), len(self._catalogue.results))
-        self._callers_array = None if cursor is None else view.request.messages + [each.message for each in incoming]
-        if lines is self._given:
-            lines.keep(count)
+        idle_seconds = None if self._last_step_at is None else now - self._last_step_at
+        draft.begin_call(idle_seconds, formats.FORMATS[named] if named else None)
+        draft.keep_tools(options["keep_tools"])
+        self._now, self._stored = now, journal.Counts(len(self._catalogue.messages), len(self._catalogue.results))
+        added = [each.parsed.message for each in incoming]
+        self._callers_array = None if cursor is None else draft.request.messages + added
+        if matched is self._given:
+            matched.keep(count)
         else:
-            self._given = lines.head(count)
+            self._given = matched.head(count)
             self._catalogue.unmark_hidden()
-        self._has_hosts_markers = True
+        self._given_is_exact = True
         self._follow(position, incoming)
         self._tokens_before = tokens_before + self._given.tokens[-1] - self._given.tokens[count]
-        marked = view.memory.get("marked") or bool(view.path.lifetimes) or None
-        view.remember(model=options["model"] or view.model, unfolded=unfolded or None, marked=marked)
-        view.refresh()
+        marked = draft.memory.get("marked") or bool(draft.branch.marker_seconds) or self._catalogue.holds_private
+        draft.remember(model=options["model"] or draft.model, unfolded=unfolded or None, marked=marked or None)
+        draft.refresh()
 
     def answer(self) -> dict[str, Any]:
         """The fields that all replies share."""
-        view = self.view
-        request, redone = view.request.messages, view.request.before(view.redone_from)
+        draft = self.draft
+        request, redone = draft.request.messages, draft.request.before(draft.layout.redone_from)
         if self._callers_array is None:
-            del self._handed[common_prefix(self._handed, request) :]
-            self._handed += map(jsontext.copied, request[len(self._handed) :])
-            messages, edits = self._handed.copy(), None
+            del self._handed_out[common_prefix(self._handed_out, request) :]
+            self._handed_out += map(jsontext.copied, request[len(self._handed_out) :])
+            messages, edits = self._handed_out.copy(), None
         else:
             messages, edits = [], report.edits_between(self._callers_array[redone:], request[redone:], redone)
         return {
@@ -136,74 +146,67 @@ class Session:
             "conversation": self.name,
             "cursor": self._cursor(ahead=1),
             "tokens_before": self._tokens_before,
-            "tokens_after": view.tokens,
-            "refs": report.refs_taken_out(view),
-            "first_changed": self._first_changed(),
-            "note": report.note(view, self._elsewhere.is_deleted),
+            "tokens_after": draft.tokens,
+            "refs": report.refs_taken_out(draft),
+            "first_changed": draft.layout.first_changed(),
+            "note": report.note(draft, self._elsewhere.is_deleted),
         }
 
     @property
     def new_messages(self) -> int:
         """How many of this call's messages the conversation has never held."""
-        return len(self._catalogue.entries) - self._before[0]
+        return len(self._catalogue.messages) - self._stored.messages
 
     def finish(self) -> list[Record]:
         """End the call, and return what must be stored before its reply goes out."""
-        if self.view.path:
-            tip = self.view.path.entries[-1]
-            tip.sent = tip.edits
+        draft = self.draft
+        draft.thinking.note_reply(draft.layout.edits_before(len(draft.branch)))
         self.changed = False
         self._steps, self._last_step_at, self._callers_array = self._steps + 1, self._now, None
-        return journal.records_of(self.view, self._catalogue, *self._before, self._now)
+        return journal.records_of(draft, self._catalogue, self._stored, self._now)
 
-    def _longest_match(self, messages: list[Message]) -> tuple[Lines, int]:
+    def _longest_match(self, messages: list[Message]) -> tuple[CountedArray, int]:
         """A host either resends its originals or keeps what we returned."""
-        given, request = self._given, self.view.request
+        given, request = self._given, self.draft.request
         count = given.shared_with(messages)
         if count < len(given.messages) and request.stops[kept := request.shared_with(messages)] > given.stops[count]:
             return request, kept
         return given, count
 
     def _follow(self, position: int, incoming: list[Incoming]) -> None:
-        view, catalogue = self.view, self._catalogue
-        entries = view.path.entries
-        former = entries[position:]
-        catalogue.rewind(position)
-        staying: list[Entry] = []
+        """Put these messages on the branch from `position` on, in place of what is there."""
+        draft, catalogue = self.draft, self._catalogue
+        branch = draft.branch
+        former = catalogue.rewind(position)
+        spared: list[Entry] = []
+        """The system messages under a summary that the host sent back, which follow it in the array."""
         for each in incoming:
-            if staying and _same_but_for_markers(staying[0].original.message, each.message):
-                entry = staying.pop(0)
-                entry.given, tokens = entry.given._replace(message=each.message), entry.tokens
-            elif span := catalogue.span_for(each.reading):
-                catalogue.place_span(span, each.message)
-                staying, tokens = [entry for entry in span.entries if entry.role == "system"], span.tokens
+            given = each.parsed
+            if spared and _same_but_for_markers(spared[0].facts.original.message, given.message):
+                entry = spared.pop(0)
+                branch.move_markers(entry, given)
+                tokens = entry.facts.tokens
+            elif span := catalogue.span_for(given.reading):
+                covered = catalogue.place_span(span, given.message)
+                spared, tokens = [entry for entry in covered if entry.role == "system"], span.tokens
             else:
-                staying, tokens = [], _tokens_as_given(catalogue.place(each))
-            self._given.add(each.message, len(entries), tokens)
-        catalogue.forget_taken_off()
-        same = 0
-        while same < len(former) and position + same < len(entries) and former[same] is entries[position + same]:
-            same += 1
-        view.known = view.warm = position + same
-        if same < len(former) or any(self._was_seen(entry) for entry in entries[view.known :]):
-            view.unsettle(view.known)
+                spared, tokens = [], _tokens_as_given(catalogue.place(each))
+            self._given.add(given.message, len(branch), tokens)
+        draft.layout.forget(former)
+        same = common_prefix([entry.facts for entry in former], [entry.facts for entry in branch.entries[position:]])
+        draft.layout.share_only(position + same)
+        if same < len(former) or any(map(self._was_on_another_branch, branch.entries[position + same :])):
+            draft.unsettle()
 
-    def _was_seen(self, entry: Entry) -> bool:
-        """On another branch, from which it may bring decisions."""
-        return entry.number < self._before[0] or any(result.card for result in entry.results)
-
-    def _first_changed(self) -> int | None:
-        first = None
-        for entry in self.view.path.entries[self.view.redone_from :]:
-            if entry.mark != entry.reported_mark:
-                entry.reported_mark = entry.mark
-                first = entry.line if first is None else first
-        return first
+    def _was_on_another_branch(self, entry: Entry) -> bool:
+        """It may then bring decisions with it."""
+        cards = self.draft.decisions.cards
+        return entry.facts.number < self._stored.messages or any(result in cards for result in entry.facts.results)
 
     def _cursor(self, ahead: int = 0) -> str:
         # The ref tells this conversation from a deleted one of the same name.
-        entries = self._catalogue.entries
-        return f"{self._steps + ahead}.{entries[0].ref[-8:] if entries else 0}"
+        messages = self._catalogue.messages
+        return f"{self._steps + ahead}.{messages[0].ref[-8:] if messages else 0}"
 
 
 def _starts_with(messages: Sequence[Message], start: Sequence[Message]) -> bool:
@@ -219,5 +222,5 @@ def _same_but_for_markers(one: Message, other: Message) -> bool:
 
 
 def _tokens_as_given(entry: Entry) -> int:
-    own = entry.tokens - (0 if entry.given.thinks else entry.thinking_tokens)
-    return own + sum((held or result).tokens for result, held in zip(entry.results, entry.given.held, strict=True))
+    own = entry.facts.tokens - (0 if entry.given.has_thinking else entry.facts.thinking_tokens)
+    return own + sum((result.sent_back or result.facts).tokens for result in entry.results)

@@ -2,72 +2,76 @@
 
 from mcp_context.config.policy import is_retrieval
 from mcp_context.conversation import tokens
-from mcp_context.conversation.draft import View
-from mcp_context.conversation.facts import Result, StandIn
+from mcp_context.conversation.branch import Result
+from mcp_context.conversation.decisions import Card, Cut
+from mcp_context.conversation.draft import Draft
 from mcp_context.errors import InputError
-from mcp_context.policy import cards
+from mcp_context.policy import plans
 from mcp_context.policy.calls import reads_file
+from mcp_context.policy.plans import Plan
 from mcp_context.policy.truncate import truncate
 
 _LONGEST_FILE_BYTES = 256 * 1024
 _SHORTEST_BYTES = 256
 
 
-def cut_long_results(view: View, max_bytes: int) -> None:
+def cut_long_results(draft: Draft, max_bytes: int) -> None:
     """A file that the model asked for is spared here; `squeeze` cuts it if there turns out to be no room."""
-    start = min(view.known, view.path.start_of(view.path.rounds))
-    plan = cards.Plan()
-    for result in _cuttable(view, start):
-        if not result.shown and len(result.text) > max_bytes // 4:
+    start = min(draft.layout.known, draft.branch.start_of(draft.branch.rounds))
+    plan = Plan()
+    for result in _cuttable(draft, start):
+        if len(result.facts.text) > max_bytes // 4 and not draft.layout.replacement_of(result):
             asked_for = result.call is not None and reads_file(result.tool, result.call.call.arguments)
-            if not asked_for or _size(result.text) > _LONGEST_FILE_BYTES:
-                plan += _cut(view, result, max_bytes)
-    cards.carry_out(view, plan)
+            if not asked_for or _size(result.facts.text) > _LONGEST_FILE_BYTES:
+                plan += _cut(draft, result, max_bytes)
+    plans.carry_out(draft, plan)
 
 
-def newest_round(view: View) -> list[Result]:
-    return _cuttable(view, view.path.start_of(view.path.rounds))
+def newest_round(draft: Draft) -> list[Result]:
+    return _cuttable(draft, draft.branch.start_of(draft.branch.rounds))
 
 
-def squeeze(view: View, results: list[Result], room: float) -> cards.Plan:
+def squeeze(draft: Draft, results: list[Result], room: float) -> Plan:
     """Cuts that fit these results into `room` tokens together, taking from the largest first."""
-    plan = cards.Plan()
-    results = sorted(results, key=lambda result: result.shown_tokens)
+    plan, layout = Plan(), draft.layout
+    results = sorted(results, key=layout.tokens_of)
     for index, result in enumerate(results):
-        share = room / (len(results) - index)
-        size, shown = _size(result.shown.text if result.shown else result.text), result.shown_tokens
-        cut = cards.Plan()
+        share, media = room / (len(results) - index), result.facts.media_tokens
+        size, shown = _size((layout.replacement_of(result) or result.facts).text), layout.tokens_of(result)
+        cut = Plan()
         while shown > share and size > _SHORTEST_BYTES:
-            text_share = (share - result.media_tokens) / max(shown - result.media_tokens, 1)
+            text_share = (share - media) / max(shown - media, 1)
             size = max(int(size * min(text_share, 0.9)), _SHORTEST_BYTES)
-            cut = _cut(view, result, size) or cut
+            cut = _cut(draft, result, size) or cut
             shown = cut[0][1].tokens if cut else shown
         plan += cut
         room -= shown
     return plan
 
 
-def _cuttable(view: View, start: int) -> list[Result]:
-    if view.frozen:
-        start = max(start, view.path.thinkers[-1].position)
+def _cuttable(draft: Draft, start: int) -> list[Result]:
+    if draft.edits_are_unsafe:
+        start = max(start, draft.branch.with_thinking[-1].position)
     return [
         result
-        for entry in view.path.entries[start:]
+        for entry in draft.branch.entries[start:]
+        if not draft.layout.span_over(entry)
         for result in entry.results
-        if not (entry.hidden_by or result.pinned or (result.shown and result.shown.age))
-        if not (view.is_kept(result) or is_retrieval(result.tool))
+        if not (result.facts.pinned or isinstance(draft.layout.replacement_of(result), Card))
+        if not (draft.is_kept(result) or is_retrieval(result.tool))
     ]
 
 
-def _cut(view: View, result: Result, max_bytes: int) -> cards.Plan:
+def _cut(draft: Draft, result: Result, max_bytes: int) -> Plan:
+    facts = result.facts
     try:
-        text = truncate(result.text, max_bytes, result.ref, view.pointer)
+        text = truncate(facts.text, max_bytes, facts.ref, draft.pointer)
     except InputError:  # a long hint can leave no room for the marker
         return []
     if text is None:
         return []
-    cut = StandIn(text, tokens.count(text) + result.media_tokens, 0)
-    return [(result, cut)] if cut.tokens < result.shown_tokens else []
+    cut = Cut(text, tokens.count(text) + facts.media_tokens)
+    return [(result, cut)] if cut.tokens < draft.layout.tokens_of(result) else []
 
 
 def _size(text: str) -> int:

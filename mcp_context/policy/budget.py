@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from mcp_context.conversation.draft import View
+from mcp_context.conversation.draft import Draft
+from mcp_context.conversation.memory import Gauge, Limits
 from mcp_context.errors import InputError
 from mcp_context.formats import models
 from mcp_context.formats.answers import Usage, read_usage
@@ -16,34 +17,29 @@ _MOST_TOKENS = 2**64
 _STEEPEST = 1.35
 
 
-class Budget(NamedTuple):
+class Budget(Limits):
     """In the provider's tokens."""
 
-    window: int | None
-    summarize_at: int | None
-    max_output: int | None
-    compaction: bool
-
     @classmethod
-    def of(cls, view: View, options: Mapping[str, Any]) -> "Budget":
+    def of(cls, draft: Draft, options: Mapping[str, Any]) -> "Budget":
         for name in ("context_window", "summarize_at_tokens"):
             if (options[name] or 0) > _MOST_TOKENS:
                 raise InputError(f"`{name}` is limited to {_MOST_TOKENS} tokens. Lower it or leave it out.")
         window = options["context_window"] or window_in(options["model_card"])
         if not window and options["model_card"] is not None:
-            view.say("`model_card` states no context window; pass `context_window`.")
-        window = window or models.facts(view.model).window
+            draft.say("`model_card` states no context window; pass `context_window`.")
+        window = window or models.facts(draft.model).window
         if window and (options["max_output_tokens"] or 0) >= window:
             raise InputError(f"`max_output_tokens` leaves no room in a window of {window} tokens. Lower it.")
-        if view.memory.get("stated") != [view.model, window]:
+        if draft.memory.get("stated") != (draft.model, window):
             # A window that an error named holds only until the host changes its model or its own figure.
-            view.remember(stated=[view.model, window], window=None)
+            draft.remember(stated=(draft.model, window), window=None)
         at = options["summarize_at_tokens"]
         return cls(window, at, options["max_output_tokens"], options["compaction"] or at is not None)
 
-    def within(self, view: View) -> "Budget":
+    def within(self, draft: Draft) -> "Budget":
         """Narrowed to a window that the provider named in an error."""
-        window = view.memory.get("window")
+        window = draft.memory.get("window")
         return self._replace(window=min(self.window or window, window)) if window else self
 
     @property
@@ -56,9 +52,9 @@ class Budget(NamedTuple):
         return min(self.summarize_at or usual, self.limit)
 
 
-def in_own_tokens(view: View, budget: Budget, size: float) -> float:
+def in_own_tokens(draft: Draft, budget: Budget, size: float) -> float:
     """The count of ours at which the provider would count `size`."""
-    ours, theirs = view.memory.get("gauge") or (0, 0)
+    ours, theirs = draft.memory.get("gauge") or Gauge()
     if not ours:
         return size - theirs
     if size >= theirs:
@@ -68,29 +64,29 @@ def in_own_tokens(view: View, budget: Budget, size: float) -> float:
     return float(ours * (size - overhead) / (theirs - overhead))
 
 
-def take_usage(view: View, budget: Budget, reported: dict[str, Any] | None) -> Usage | None:
+def take_usage(draft: Draft, budget: Budget, reported: dict[str, Any] | None) -> Usage | None:
     """Set the gauge by the last request's usage."""
     if reported is None:
         return None
     usage = read_usage(reported)
     if usage is None:
-        view.say("`usage` holds no count of input tokens and was ignored; pass the provider's own usage object.")
+        draft.say("`usage` holds no count of input tokens and was ignored; pass the provider's own usage object.")
         return None
-    entries = view.path.entries
+    entries = draft.branch.entries
     end = len(entries)
-    while end > view.known and entries[end - 1].role != "model":
+    while end > draft.layout.known and entries[end - 1].role != "model":
         end -= 1
-    if end > view.known:
-        while end > view.known and entries[end - 1].role == "model":
+    if end > draft.layout.known:
+        while end > draft.layout.known and entries[end - 1].role == "model":
             end -= 1
-    elif usage.input == (view.memory.get("gauge") or (0, 0))[1]:
+    elif usage.input == (draft.memory.get("gauge") or Gauge()).theirs:
         return usage  # the same report again, about a request before the last
-    elif view.idle_seconds is None:
+    elif draft.idle_seconds is None:
         end = len(entries)
-    extends = end == view.known and view.idle_seconds is not None
-    ours = view.last_request_tokens if extends else view.request.tokens[view.request.before(end)]
+    extends = end == draft.layout.known and draft.idle_seconds is not None
+    ours = draft.layout.last_request_tokens if extends else draft.request.tokens_before(end)
     if budget.window and usage.input > budget.window + ours * _STEEPEST:
-        view.say("`usage` is too large for one request and was ignored; pass the last request's, not a sum.")
+        draft.say("`usage` is too large for one request and was ignored; pass the last request's, not a sum.")
         return None
-    view.remember(gauge=[ours, usage.input], fitted=end)
+    draft.remember(gauge=Gauge(ours, usage.input), fitted=end)
     return usage

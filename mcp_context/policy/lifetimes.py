@@ -1,15 +1,17 @@
 """For how long a result is likely to be of use, by what the array shows. It follows from the messages alone."""
 
 import re
+from collections.abc import Callable
 
 from mcp_context import jsontext
 from mcp_context.config.policy import is_retrieval
-from mcp_context.conversation.facts import Entry, Result
+from mcp_context.conversation.branch import Branch, Entry, Result
+from mcp_context.conversation.facts import ResultFacts
 from mcp_context.formats.base import Call
 from mcp_context.policy.calls import purpose_of
 
 # In rounds.
-SPENT = 2
+SHORTEST = 2
 _STUDIED = 3
 USUAL = 7
 _READ_BACK = 20
@@ -28,14 +30,33 @@ _ARGUMENT_CHARS = 400
 """A call names its file early, before any text to write."""
 _LOOK_BACK_ENTRIES = 200
 
-Made = list[tuple[Call, Result]]
+_AnsweredCalls = list[tuple[Call, Result]]
 
 
-def calls_from(entries: list[Entry], position: int) -> Made:
-    return [(result.call.call, result) for entry in entries[position:] for result in entry.results if result.call]
+class Lifetimes:
+    """Keeps what it has learned of each result, so that a request only has to look at the calls made since the last."""
+
+    def __init__(self) -> None:
+        self._known: dict[ResultFacts, _Lifetime] = {}
+
+    def judge(self, branch: Branch) -> Callable[[Result], float]:
+        """Gives a result's lifetime in rounds, as the branch stands. A result that is not asked about is forgotten."""
+        earlier, self._known = self._known, {}
+        entries, now = branch.entries, branch.rounds
+        calls_since: dict[int, _AnsweredCalls] = {}
+
+        def lifetime_of(result: Result) -> float:
+            lifetime = self._known[result.facts] = earlier.get(result.facts) or _Lifetime(result, entries)
+            seen, lifetime.seen = lifetime.seen, len(entries)
+            if seen not in calls_since:
+                answers = (each for entry in entries[seen:] for each in entry.results)
+                calls_since[seen] = [(each.call.call, each) for each in answers if each.call]
+            return lifetime.rounds(calls_since[seen], now)
+
+        return lifetime_of
 
 
-class Use:
+class _Lifetime:
     __slots__ = ("_busy_rounds", "_busy_until", "_file", "_lines", "_quoted", "_repeat", "_result", "_rounds", "seen")
 
     def __init__(self, result: Result, entries: list[Entry]) -> None:
@@ -43,7 +64,7 @@ class Use:
         purpose, self._file = purpose_of(call.tool, call.arguments)
         self.seen = result.entry.position + 1
         """How many entries it has been told of."""
-        self._result = result
+        self._result = result.facts
         self._repeat = call if purpose == "output" else None
         self._lines: frozenset[str] | None = None
         self._busy_until = 0
@@ -58,9 +79,9 @@ class Use:
         elif purpose == "other":
             self._rounds = USUAL
         else:
-            self._rounds = _STUDIED if purpose == "prose" or result.is_error else SPENT
+            self._rounds = _STUDIED if purpose == "prose" or result.is_error else SHORTEST
 
-    def rounds(self, later: Made, now: int) -> float:
+    def rounds(self, later: _AnsweredCalls, now: int) -> float:
         """The rounds of use as judged in round `now`, given the calls made since the last look."""
         for call, answer in later:
             if self._file:
@@ -75,7 +96,7 @@ class Use:
         self._busy_until = answer.entry.round + _WORKED_ON_FOR_ROUNDS
         if purpose_of(call.tool, call.arguments)[1] == self._file:
             own = self._own_lines()
-            if own and len(own & _telling_lines(answer.text)) >= _REPEATED_SHARE * len(own):
+            if own and len(own & _telling_lines(answer.facts.text)) >= _REPEATED_SHARE * len(own):
                 self._supersede()
         elif self._busy_rounds and not self._quoted:
             written = _telling_lines("\n".join(jsontext.strings_in(call.arguments)))
@@ -83,7 +104,7 @@ class Use:
                 self._quoted, self._rounds = True, self._code_rounds(_ONCE_LEFT)
 
     def _supersede(self) -> None:
-        self._rounds, self._busy_rounds, self._file, self._repeat, self._lines = SPENT, None, None, None, None
+        self._rounds, self._busy_rounds, self._file, self._repeat, self._lines = SHORTEST, None, None, None, None
 
     def _code_rounds(self, weight: float) -> float:
         return min(max(weight * _CODE_TOKEN_ROUNDS / self._result.tokens, _STUDIED), LONGEST)
@@ -97,7 +118,7 @@ class Use:
 def _earlier_copies(result: Result, entries: list[Entry]) -> int:
     position = result.entry.position
     earlier = entries[max(position - _LOOK_BACK_ENTRIES, 0) : position]
-    return [each.text for entry in earlier for each in entry.results].count(result.text)
+    return [each.text for entry in earlier for each in entry.facts.results].count(result.facts.text)
 
 
 def _telling_lines(text: str) -> frozenset[str]:

@@ -3,58 +3,59 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from mcp_context.conversation.draft import View
-from mcp_context.conversation.facts import Result
-from mcp_context.policy import cards
-from mcp_context.policy.fold import FROZEN
+from mcp_context.conversation.branch import Result
+from mcp_context.conversation.draft import Draft
+from mcp_context.policy import cards, plans
+from mcp_context.policy.fold import UNSAFE_EDITS
+from mcp_context.policy.plans import Plan
 
 RECENT_ROUNDS = 7
 
 
-def prune(view: View, options: Mapping[str, Any]) -> dict[str, Any]:
+def prune(draft: Draft, options: Mapping[str, Any]) -> dict[str, Any]:
     target = options["target_tokens"]
-    if view.tokens <= target:
-        view.say(f"Nothing to prune: {view.tokens} tokens is within the target.")
-    elif view.frozen:
-        view.say(FROZEN)
+    if draft.tokens <= target:
+        draft.say(f"Nothing to prune: {draft.tokens} tokens is within the target.")
+    elif draft.edits_are_unsafe:
+        draft.say(UNSAFE_EDITS)
     else:
-        spared_from = _start_of_recent(view, options["keep_recent"])
+        spared_from = _start_of_recent(draft, options["keep_recent"])
         least = options["min_chars"]
-        large = [result for result in view.unfolded_results if len(result.text) >= least or result.media_tokens]
-        results = [result for result in prunable(view, large) if result.entry.position < spared_from]
-        cards.carry_out(view, plan(view, results, target))
-        if view.tokens > target:
-            view.say(
-                f"The target is not met: {view.tokens} tokens remain in what is spared. Lower `keep_recent` or "
+        large = [each for each in draft.layout.foldable if len(each.facts.text) >= least or each.facts.media_tokens]
+        results = [result for result in prunable(draft, large) if result.entry.position < spared_from]
+        plans.carry_out(draft, plan(draft, results, target))
+        if draft.tokens > target:
+            draft.say(
+                f"The target is not met: {draft.tokens} tokens remain in what is spared. Lower `keep_recent` or "
                 "`min_chars`, or let fit_context truncate and summarise."
             )
-    return {"target_met": view.tokens <= target}
+    return {"target_met": draft.tokens <= target}
 
 
-def prunable(view: View, among: list[Result]) -> list[Result]:
+def prunable(draft: Draft, among: list[Result]) -> list[Result]:
     """Oldest first, and largest first within a message. Never the newest round."""
-    results = (result for result in among if view.age_of(result) and not view.is_kept(result))
-    return sorted(results, key=lambda result: (result.entry.position, -result.shown_tokens))
+    results = (result for result in among if draft.branch.age_of(result.entry) and not draft.is_kept(result))
+    return sorted(results, key=lambda result: (result.entry.position, -draft.layout.tokens_of(result)))
 
 
-def plan(view: View, results: Iterable[Result], target: float, at_least: int = 0) -> cards.Plan:
+def plan(draft: Draft, results: Iterable[Result], target: float, at_least: int = 0) -> Plan:
     """Cards for as few of the results, in their order, as reach the target."""
     results = list(results)
-    count, planned, excess = 0, cards.Plan(), view.tokens - target
+    count, planned, excess = 0, Plan(), draft.tokens - target
     while count < len(results) and (count < at_least or excess > 0):
         # No card saves more than its whole result, so this never takes one too many.
         while count < len(results) and (count < at_least or excess > 0):
-            excess -= results[count].shown_tokens
+            excess -= draft.layout.tokens_of(results[count])
             count += 1
-        planned = cards.write_cards(view, results[:count], RECENT_ROUNDS)
-        excess = view.tokens - cards.gain_of(planned) - target
+        planned = cards.write_cards(draft, results[:count], RECENT_ROUNDS)
+        excess = draft.tokens - plans.gain_of(draft, planned) - target
     return planned
 
 
-def _start_of_recent(view: View, count: int) -> int:
+def _start_of_recent(draft: Draft, count: int) -> int:
     """The position of the earliest of the last `count` messages that carry results."""
-    start = len(view.path)
-    for entry in reversed(view.path.entries):
+    start = len(draft.branch)
+    for entry in reversed(draft.branch.entries):
         if not count:
             break
         if entry.results:

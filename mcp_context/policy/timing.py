@@ -7,8 +7,8 @@ must then be cached again. A batch is folded once the rent that it has paid reac
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from mcp_context.conversation.draft import View
-from mcp_context.conversation.facts import Entry
+from mcp_context.conversation.branch import Entry
+from mcp_context.conversation.draft import Draft
 from mcp_context.formats import models
 
 LOOK_BACK_BLOCKS = 20
@@ -27,17 +27,17 @@ Candidate = tuple[Entry, int, float]
 """Where a fold would start, the tokens that it would save, and for how many rounds it has been due."""
 
 
-def prices_for(view: View, cache: Mapping[str, Any] | None) -> Prices:
+def prices_for(draft: Draft, cache: Mapping[str, Any] | None) -> Prices:
     given = {name: value for name, value in (cache or {}).items() if value is not None}
-    facts = models.Facts() if "read" in given and "write" in given else models.facts(view.model)
-    unmarked = _HOUR if models.is_claude(view.model) else _LONGEST_LIFETIME
-    marked = max((seconds or unmarked for seconds in view.path.lifetimes.values()), default=None)
-    write = _WRITE_FOR_AN_HOUR if _HOUR in view.path.lifetimes.values() else facts.write or _WRITE
-    expired = view.idle_seconds is None or view.idle_seconds > given.get("ttl_seconds", marked or unmarked)
+    facts = models.Facts() if "read" in given and "write" in given else models.facts(draft.model)
+    unmarked = _HOUR if models.is_claude(draft.model) else _LONGEST_LIFETIME
+    marked = max((seconds or unmarked for seconds in draft.branch.marker_seconds.values()), default=None)
+    write = _WRITE_FOR_AN_HOUR if _HOUR in draft.branch.marker_seconds.values() else facts.write or _WRITE
+    expired = draft.idle_seconds is None or draft.idle_seconds > given.get("ttl_seconds", marked or unmarked)
     return Prices(given.get("read", facts.read or _READ), given.get("write", write), not given.get("warm", not expired))
 
 
-def first_that_pays(view: View, candidates: Sequence[Candidate], prices: Prices, foresight: int = 0) -> int | None:
+def first_that_pays(draft: Draft, candidates: Sequence[Candidate], prices: Prices, foresight: int = 0) -> int | None:
     """The index from which these candidates, which are in order, should be folded now.
 
     An edit within the look-back is cheap only for a few rounds, too few to pay rent in. For such an edit, the rent of
@@ -45,9 +45,9 @@ def first_that_pays(view: View, candidates: Sequence[Candidate], prices: Prices,
     """
     if prices.cold:
         return 0
-    request = view.request
+    request = draft.request
     # A host that says the cache is warm at first sight has sent all of this before.
-    warm = len(request.messages) if view.idle_seconds is None else request.before(view.warm)
+    warm = len(request.messages) if draft.idle_seconds is None else request.before(draft.layout.cached)
     tokens, blocks, markup = request.tokens, request.blocks, prices.write - prices.read
     reach = blocks[warm] - LOOK_BACK_BLOCKS
     best, best_profit = None, 0.0
@@ -55,12 +55,12 @@ def first_that_pays(view: View, candidates: Sequence[Candidate], prices: Prices,
     staying = tokens[warm]
     for index in reversed(range(len(candidates))):
         entry, gain, rounds_due = candidates[index]
-        line = entry.line if entry.line < warm else warm
-        staying -= gain if line < warm else 0
+        at = min(draft.layout.index_of(entry), warm)
+        staying -= gain if at < warm else 0
         rent = prices.read * gain
         paid, per_round = paid + rent * rounds_due, per_round + rent
-        if blocks[line] < reach:
+        if blocks[at] < reach:
             best = index if paid >= markup * staying else best
-        elif (profit := paid + foresight * per_round - markup * (staying - tokens[line])) >= best_profit:
+        elif (profit := paid + foresight * per_round - markup * (staying - tokens[at])) >= best_profit:
             best, best_profit = index, profit
     return best

@@ -54,6 +54,8 @@ class MessageMeta(_FromArray):
     """The edit mark under which the model wrote that thinking, or -1 when it is not known."""
     ill_formed: NotRequired[bool]
     """Whether it holds half of a surrogate pair, which is mended before it is sent."""
+    private_calls: NotRequired[list[int]]
+    """The indexes of its calls that are private, and so are stored without their arguments."""
 
 
 class OutputMeta(TypedDict):
@@ -70,6 +72,8 @@ class ResultMeta(_FromArray, OutputMeta):
 
     call_id: NotRequired[str]
     """The start of the id that pairs it with its call; empty in a format that has none."""
+    private: NotRequired[bool]
+    """Its content is not stored, only a word that says so."""
 
 
 class Step(TypedDict):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mcp_context.conversation.lines import common_prefix
+from mcp_context.jsontext import common_prefix
 from mcp_context.errors import InputError
 from mcp_context.formats import ARRAY_KEYS
 from mcp_context.transcripts.rows import Rows

@@ -3,10 +3,10 @@
 from functools import lru_cache
 
 from mcp_context.conversation import tokens
-from mcp_context.conversation.names import Visible
+from mcp_context.conversation.names import VisibleNames
 
 
-def pick_names(names: dict[str, int], visible: Visible, budget: int) -> list[str]:
+def pick_names(names: dict[str, int], visible: VisibleNames, budget: int) -> list[str]:
     """As many of the names that are out of sight as `budget` tokens hold. They become visible."""
     missing = visible.missing(names)
     chosen = set()

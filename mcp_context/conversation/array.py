@@ -1,14 +1,13 @@
-"""An array of messages, and the entries that each stands for."""
+"""An array of messages with running totals, and the entries of the branch that each message stands for."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 from mcp_context.formats.base import Message
+from mcp_context.jsontext import common_prefix
 
-_STRIDE = 32
 
-
-class Lines:
+class CountedArray:
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self.stops = [0]
@@ -25,8 +24,8 @@ class Lines:
     def keep(self, count: int) -> None:
         del self.messages[count:], self.stops[count + 1 :], self.tokens[count + 1 :], self.blocks[count + 1 :]
 
-    def head(self, count: int) -> "Lines":
-        head = Lines()
+    def head(self, count: int) -> "CountedArray":
+        head = CountedArray()
         head.messages = self.messages[:count]
         head.stops, head.tokens, head.blocks = (own[: count + 1] for own in (self.stops, self.tokens, self.blocks))
         return head
@@ -35,22 +34,12 @@ class Lines:
         """How many messages cover only entries before `position`."""
         return bisect_right(self.stops, position) - 1
 
+    def tokens_before(self, position: int) -> int:
+        return self.tokens[self.before(position)]
+
     def shared_with(self, messages: Sequence[Message]) -> int:
-        """How many leading messages are equal, without ending inside the lines of one summary."""
+        """How many leading messages are equal, without ending between a summary and the messages that it spared."""
         count = common_prefix(self.messages, messages)
         if count < len(self.messages) and self.stops[count] == self.stops[count + 1]:
             return bisect_left(self.stops, self.stops[count]) - 1
         return count
-
-
-def common_prefix(ours: Sequence[object], theirs: Sequence[object]) -> int:
-    count, most = 0, min(len(ours), len(theirs))
-    # Comparing slices keeps the loop in C.
-    while count < most:
-        stop = min(count + _STRIDE, most)
-        if ours[count:stop] != theirs[count:stop]:
-            break
-        count = stop
-    while count < most and ours[count] == theirs[count]:
-        count += 1
-    return count

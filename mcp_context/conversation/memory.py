@@ -1,0 +1,58 @@
+"""What the policies carry from one call to the next. Each step stores the fields that it changed."""
+
+from typing import NamedTuple
+
+from typing_extensions import TypedDict
+
+
+class Gauge(NamedTuple):
+    """One request in our count and in the provider's, which corrects our count of the next."""
+
+    ours: int = 0
+    theirs: int = 0
+
+
+class Limits(NamedTuple):
+    """The sizes that a call of `fit_context` was given, in the provider's tokens."""
+
+    window: int | None
+    summarize_at: int | None
+    max_output: int | None
+    compaction: bool
+
+
+class PendingSummary(NamedTuple):
+    """A summary that was asked for, and not yet handed in."""
+
+    end: int
+    """How many entries the summary request holds."""
+    last: int
+    """The number of the last of them, to notice a changed history."""
+    max_tokens: int
+    words: int
+    attempts: int = 0
+    complaint: str = ""
+    """What the next request says was wrong with the last attempt."""
+
+
+class Memory(TypedDict, total=False):
+    model: str | None
+    """The last one that the host named."""
+    unfolded: bool | None
+    """The last call had `keep_rounds=0`, so no card or note applies."""
+    marked: bool | None
+    """The host's array has held what the store leaves out, cache markers or private text. So a process that has only
+    the stored records cannot take a cursor."""
+    stated: tuple[str | None, int | None]
+    """The model and the window that the host last stated."""
+    window: int | None
+    """The window that the provider named in an error. It holds until `stated` changes."""
+    gauge: Gauge | None
+    fitted: int
+    """How many entries the last request held that `usage` showed to fit."""
+    recovered: tuple[int, int]
+    """The length and the last message's number of the array whose overflow was last mended."""
+    pending: PendingSummary | None
+    budget: Limits
+    keep_tools: list[str] | None
+    """Both as given to the call that asked for the pending summary."""
