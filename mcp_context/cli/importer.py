@@ -145,7 +145,7 @@ class Importer:
 def _check_resumable(store: Store, namespace: str, name: str) -> None:
     """Lines that are each sound may not fit together, and a host could then never go on with the conversation."""
     try:
-        SessionPool(store, namespace, lambda _: Pointer()).inspect(name, lambda _: None)
+        SessionPool(store, namespace, lambda _: Pointer(), Policy()).inspect(name, lambda _: None)
     except (AttributeError, LookupError, TypeError, ValueError):
         raise InputError(f"The export of conversation {name[:80]!r} is damaged. Export it again.") from None
 

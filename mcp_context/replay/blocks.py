@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from mcp_context.conversation.lines import common_prefix
 from mcp_context.conversation.tokens import count, count_parts
 from mcp_context.errors import InputError
 from mcp_context.formats.base import Call, Format, Message, Reading
 from mcp_context.formats.parts import Part, text_of
+from mcp_context.jsontext import common_prefix
 
 _WORD = re.compile(r"\w{6,}", re.ASCII)
 _UNGUESSABLE = re.compile(r"[^_]_+[^_]|[a-z][A-Z]|[A-Za-z][0-9]|[0-9][A-Za-z]")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
-from mcp_context.conversation.lines import common_prefix
+from mcp_context.jsontext import common_prefix
 from mcp_context.replay.blocks import Block
 
 LOOK_BACK_BLOCKS = 20

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mcp_context.conversation.lines import common_prefix
 from mcp_context.display import counted
+from mcp_context.jsontext import common_prefix
 from mcp_context.replay.blocks import Block
 from mcp_context.replay.meter import Meter, bill, peak, score
 from mcp_context.replay.simulate import Request
