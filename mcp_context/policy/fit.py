@@ -60,7 +60,7 @@ def fit(draft: Draft, keep_rounds: int, options: Mapping[str, Any]) -> dict[str,
         draft.say("Stopped: the request overflowed again after this turn's one recovery.")
         return _outcome("stop", reason="context_overflow", overflow=True)
 
-    arrival.cut_long_results(draft, options["max_bytes"] or draft.policy.max_bytes)
+    arrival.cut_long_results(draft, options["max_bytes"])
     if keep_rounds:
         fold_expired(draft, keep_rounds, options["cache"])
     room = Room.of(draft, budget)
