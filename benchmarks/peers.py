@@ -65,7 +65,7 @@ def langchain(transcript, *, edit_only=False, **settings):
         sent = list(messages)
         for message, (index, slot) in zip(edited, homes, strict=False):
             if slot and message.response_metadata:
-                cleared = transcript.format.stand_in(slot.content, message.content, False)
+                cleared = transcript.format.saying(slot.content, message.content, False)
                 sent[index] = put(sent[index], slot.path, slot.content, cleared)
         return took, sent
 

@@ -20,7 +20,7 @@ def is_private_result(policy: Policy, slot: Slot, call: PairedCall | None, text:
 
 
 def blanked_content(format: Format, content: Content) -> Content:
-    return format.stand_in(content, WITHHELD, keep_media=False)
+    return format.saying(content, WITHHELD, keep_media=False)
 
 
 def blanked(given: Parsed, calls: tuple[int, ...], results: tuple[ResultFacts, ...]) -> Parsed:

@@ -16,7 +16,7 @@ def render(entry: Entry, replacements: list[Replacement | None], *, without_thin
             continue
         content = _restored(result, slot.content) if _needs_original(result, replacement) else slot.content
         if replacement:
-            content = format.stand_in(content, replacement.text, keep_media=isinstance(replacement, Cut))
+            content = format.saying(content, replacement.text, keep_media=isinstance(replacement, Cut))
         message = put(message, slot.path, slot.content, content)
     if has_thinking and without_thinking:
         message = thinking.without_thinking(message)

@@ -48,7 +48,7 @@ class AiSdk(Format):
             return [json_part(output.get("value"))]
         return [json_part(output)._replace(kind="opaque")]
 
-    def stand_in(self, content: Content, text: str, keep_media: bool) -> Content:
+    def saying(self, content: Content, text: str, keep_media: bool) -> Content:
         if "output" in content:
             output = content["output"]
             value = base.same_shape(output.get("value"), text, keep_media) if output["type"] == "content" else text

@@ -13,7 +13,8 @@ from mcp_context.formats.parts import Part, is_block_list, part_of, parts_of, te
 Message = dict[str, Any]
 Content = dict[str, Any]
 """The keys of a result's envelope that hold what the tool gave, main key first."""
-Path = tuple[str | int, ...]
+Address = tuple[str | int, ...]
+"""The keys and indexes that lead to a place in a message."""
 Role = Literal["system", "user", "model", "tool", "other"]
 
 ROLES: dict[str, Role] = {
@@ -33,11 +34,11 @@ class Call(NamedTuple):
     arguments: Any
     text: str
     """The arguments, decoded."""
-    path: Path = ()
+    path: Address = ()
     """Where the object that holds the arguments sits in the message."""
 
     @classmethod
-    def of(cls, id: Any, tool: Any, arguments: Any, path: Path = ()) -> "Call":
+    def of(cls, id: Any, tool: Any, arguments: Any, path: Address = ()) -> "Call":
         if isinstance(arguments, dict):
             text = "\n".join(f"{key}: {_flat(value)}" for key, value in arguments.items())
         else:
@@ -51,7 +52,7 @@ class Call(NamedTuple):
 class Slot(NamedTuple):
     """A result, and where its envelope sits in the message."""
 
-    path: Path
+    path: Address
     content: Content
     call_id: str
     tool: str = ""
@@ -121,7 +122,7 @@ class Format(ABC):
     def parts(self, content: Content) -> list[Part]: ...
 
     @abstractmethod
-    def stand_in(self, content: Content, text: str, keep_media: bool) -> Content:
+    def saying(self, content: Content, text: str, keep_media: bool) -> Content:
         """Content of the same type that says `text`."""
 
     def without_arguments(self, message: Message, indexes: Iterable[int]) -> Message:
@@ -181,11 +182,11 @@ class ResultInContent(Format):
     def parts(self, content: Content) -> list[Part]:
         return parts_of(content.get("content"))
 
-    def stand_in(self, content: Content, text: str, keep_media: bool) -> Content:
+    def saying(self, content: Content, text: str, keep_media: bool) -> Content:
         return {"content": same_shape(content.get("content"), text, keep_media)}
 
 
-def put(holder: Any, path: Path, old: Content, new: Content) -> Any:
+def put(holder: Any, path: Address, old: Content, new: Content) -> Any:
     """A copy of `holder` in which the envelope at `path` has `new` in place of `old`."""
     if not path:
         return {key: value for key, value in holder.items() if key in new or key not in old} | new

@@ -59,7 +59,7 @@ class Gemini(Format):
         response = [] if content.get("response") is None else [json_part(content["response"])]
         return [*response, *map(media_part, content.get("parts") or [])]
 
-    def stand_in(self, content: Content, text: str, keep_media: bool) -> Content:
+    def saying(self, content: Content, text: str, keep_media: bool) -> Content:
         old = content.get("response")
         key = "error" if isinstance(old, dict) and old.get("error") else "output"
         return {"response": {key: text}} | (base.picked(content, "parts") if keep_media else {})

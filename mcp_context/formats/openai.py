@@ -5,7 +5,7 @@ from typing import Any
 
 from mcp_context.formats import base
 from mcp_context.formats.ai_sdk import AiSdk
-from mcp_context.formats.base import Call, Message, Path, Reading, Slot
+from mcp_context.formats.base import Address, Call, Message, Reading, Slot
 from mcp_context.formats.exchange import Json, Reply, Retrieved, ToolCall, Usage, count
 
 
@@ -81,7 +81,7 @@ class OpenAI(base.ResultInContent):
         return {"role": "tool", "tool_call_id": call.id, "content": retrieved.text + left_out}
 
 
-def _call(id: Any, function: Any, path: Path) -> Call:
+def _call(id: Any, function: Any, path: Address) -> Call:
     function = base.an_object(function, "tool_calls[].function")
     arguments = base.decoded(function["arguments"]) if "arguments" in function else function.get("input")
     return Call.of(id, function.get("name"), arguments, path)

@@ -71,7 +71,7 @@ class Responses(Format):
             return [Part("json", "\n".join(filter(None, streams)), output)]
         return parts_of(output)
 
-    def stand_in(self, content: Content, text: str, keep_media: bool) -> Content:
+    def saying(self, content: Content, text: str, keep_media: bool) -> Content:
         output = content["output"]
         if _is_shell(output):
             return {"output": [run | {"stdout": "" if i else text, "stderr": ""} for i, run in enumerate(output)]}

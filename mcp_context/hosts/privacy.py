@@ -34,7 +34,7 @@ def masked(
             message = _without_arguments(message, ids)
         for slot in reading.slots:
             if private.get(slot.call_id) or rules.is_private(slot.tool, None, text_in(kind, slot.content)):
-                message = base.put(message, slot.path, slot.content, kind.stand_in(slot.content, WITHHELD, False))
+                message = base.put(message, slot.path, slot.content, kind.saying(slot.content, WITHHELD, False))
         copy.append(message)
     return copy
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from mcp_context.conversation.draft import Draft
 from mcp_context.conversation.memory import Gauge, PendingSummary
 from mcp_context.errors import InputError
-from mcp_context.formats import overflow as overflows
+from mcp_context.formats import overflow
 from mcp_context.formats.answers import Usage
 from mcp_context.formats.overflow import Overflow
 from mcp_context.policy import arrival, compact, plans, prune
@@ -200,7 +200,7 @@ def _refusal(draft: Draft, error: Mapping[str, Any] | None, sent_tokens: int) ->
     """The overflow that `error` reports, whose sizes are then remembered."""
     if error is None:
         return None
-    refusal = overflows.overflow_in(error["status"], error["body"])
+    refusal = overflow.overflow_in(error["status"], error["body"])
     if refusal is None:
         draft.say("`error` is no context overflow, so shrinking would not mend it.")
     else:
@@ -214,7 +214,7 @@ def _refusal(draft: Draft, error: Mapping[str, Any] | None, sent_tokens: int) ->
 def _ran_out(finish_reason: str | None, usage: Usage | None, budget: Budget) -> bool:
     """Whether an answer was cut off by the window, and not by its own limit."""
     at_threshold = usage is not None and usage.input + usage.output >= budget.threshold
-    return overflows.is_out_of_window(finish_reason) or (overflows.is_cut_off(finish_reason) and at_threshold)
+    return overflow.is_out_of_window(finish_reason) or (overflow.is_cut_off(finish_reason) and at_threshold)
 
 
 def _outcome(

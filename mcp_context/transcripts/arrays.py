@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from mcp_context.jsontext import common_prefix
 from mcp_context.errors import InputError
 from mcp_context.formats import ARRAY_KEYS
+from mcp_context.jsontext import common_prefix
 from mcp_context.transcripts.rows import Rows
 from mcp_context.transcripts.transcript import Messages, Stretch, Transcript, text_in
 

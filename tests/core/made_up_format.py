@@ -30,7 +30,7 @@ class MadeUp(Format):
     def parts(self, content):
         return [Part("text", content["said"])] if content["said"] else []
 
-    def stand_in(self, content, text, keep_media):
+    def saying(self, content, text, keep_media):
         return {"said": text}
 
     def user(self, text):
