@@ -7,6 +7,7 @@ import os
 import sqlite3
 import threading
 import time
+import weakref
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
@@ -58,6 +59,8 @@ class Sqlite(Database):
         # SQLite's own wait for the write lock sleeps and polls, so this process's threads queue here instead.
         self._turn_to_write = threading.RLock()
         self._file: os.stat_result | None = None
+        # A program may drop its client unclosed. From Python 3.13, a connection that is dropped so gives a warning.
+        weakref.finalize(self, _close_each, self._idle).atexit = False
         if path == MEMORY:  # which is its one connection
             self._turn_to_connect = self._turn_to_write
         else:
@@ -185,6 +188,11 @@ def _set_file_modes(connection: Connection) -> None:
             if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
+
+
+def _close_each(connections: list[Connection]) -> None:
+    for connection in connections:
+        connection.close()
 
 
 def _empty_the_log(connection: Connection) -> None:

@@ -132,12 +132,12 @@ def test_settings_do_not_show_their_secrets():
 def test_indexing_goes_on_in_the_background_after_a_failure(engine, monkeypatch):
     indexed = threading.Event()
 
-    def index(namespace, stop):
+    def update(store, namespace, stop):
         if namespace == "failing":
             raise StoreError("The disk is full.")
         indexed.set()
 
     monkeypatch.setattr(run, "INDEX_SECONDS", 0.01)
-    monkeypatch.setattr(engine.store, "index", index)
+    monkeypatch.setattr(run.index, "update", update)
     with run.indexing(engine.store, ["failing", "working"]):
         assert indexed.wait(20)
