@@ -1,6 +1,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from itertools import pairwise
 
 import pytest
 
@@ -67,11 +68,10 @@ def test_opencode_folds_old_results_and_they_stay_folded_in_the_next_process(ope
     results = host.run(script()).results
     assert is_folded(results[1]) and row(29) in results[-2]
     assert results[0].count("hunter2") == 200 and host.ours("grep", r"hunter2|cat \.env", check=False).returncode == 1
-    edits = sum(
-        later.results[: len(earlier.results)] != earlier.results
-        for earlier, later in zip(host.model.requests, host.model.requests[1:], strict=False)
-    )
-    assert 1 <= edits <= 3
+    for earlier, later in pairwise(request.results for request in host.model.requests):
+        changed = [index for index, result in enumerate(earlier) if later[index] != result]
+        assert not any(is_folded(earlier[index]) for index in changed), "a placeholder stays as it is"
+        assert all(len(earlier) - index <= 7 for index in changed), "a deeper edit would lose the provider's cache"
     assert host.run(rounds(host, 1, start=30), "--continue").results[:5] == results[:5]
 
 
@@ -163,7 +163,7 @@ def test_claude_code_keeps_what_was_said_beside_a_result_that_it_folds(open_host
         assert sorted(block["tool_use_id"] for block in reply["content"][: len(calls)]) == calls
 
 
-@pytest.mark.parametrize(("count", "prompt"), [(8, "/compact"), (20, "/compact keep the plan")])
+@pytest.mark.parametrize(("count", "prompt"), [(3, "/compact"), (20, "/compact keep the plan")])
 def test_claude_code_summarises_when_asked_to_or_when_folding_frees_too_little(open_host, count, prompt):
     host = open_host(ClaudeCode)
     host.install()
