@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 from mcp_context.cli.files import expect_input
 from mcp_context.cli.scope import DEFAULT
-from mcp_context.config.policy import Policy
+from mcp_context.config.policy import Aliases, Policy
 from mcp_context.config.repository import namespace_of
 from mcp_context.conversation.pointers import Pointer
 from mcp_context.conversation.pool import SessionPool
 from mcp_context.engine import Engine
 from mcp_context.errors import InputError
+from mcp_context.formats import FORMATS
 from mcp_context.hosts.claude_code.events import saved_output
-from mcp_context.hosts.privacy import masked
-from mcp_context.hosts.setup.receipts import rules_for
+from mcp_context.hosts.setup.receipts import policy_for
 from mcp_context.store import originals
 from mcp_context.store.export import import_lines, is_export_line
 from mcp_context.store.store import Store
@@ -43,7 +43,7 @@ class Imported(NamedTuple):
     new: int
     """Originals: messages, results and saved outputs."""
     withheld: int = 0
-    """Messages in which a private call or result was blanked."""
+    """Of the new ones, those in which something private was blanked, and the saved outputs that were left out."""
 
 
 class Importer:
@@ -111,19 +111,27 @@ class Importer:
         namespace = self._namespace or (namespace_of(home) if home else DEFAULT)
         name = self._name or transcript.name or self._name_for(path, namespace, transcript)
         format = transcript.format or self._format
-        rules = rules_for(home or Path.cwd())
-        withheld = _withhold(transcript, rules) if transcript.source != "messages" else 0
+        policy = policy_for(home or Path.cwd())
         before = self._store.conversation(namespace, name)
         at = now = time.time()
         # History keeps the log's own dates, so that its age and its last use are true.
-        with Engine(self._store, namespace=namespace, mirror=self._mirror, clock=lambda: at) as engine:
+        with Engine(
+            self._store,
+            namespace=namespace,
+            mirror=self._mirror,
+            private_tools=policy.private_tools,
+            private_paths=policy.private_paths,
+            tool_aliases=_codex_aliases(transcript) if transcript.source == "Codex" and policy.private_tools else None,
+            clock=lambda: at,
+        ) as engine:
             for stretch in transcript.stretches:
                 at = min(max(stretch.ended or now, 0), now)
                 engine.archive_messages(stretch.messages, conversation=name, format=format)
-            if transcript.source == "Claude Code":
-                withheld += _add_outputs(engine, name, claude_code.saved_outputs(path, transcript), rules)
-        added = self._store.records(self._store.existing(namespace, name), before.length if before else 0)
-        new = sum(record.ref is not None for record in added)
+            withheld = _add_outputs(engine, name, path) if transcript.source == "Claude Code" else 0
+        new = 0
+        for record in self._store.records(self._store.existing(namespace, name), before.length if before else 0):
+            new += record.ref is not None
+            withheld += bool(record.meta.get("private") or record.meta.get("private_calls"))
         self.imported.append(Imported(str(path), transcript.source, namespace, name, new, withheld))
         self.homeless += bool(transcript.folder and not home and not self._namespace)
 
@@ -150,25 +158,26 @@ def _check_resumable(store: Store, namespace: str, name: str) -> None:
         raise InputError(f"The export of conversation {name[:80]!r} is damaged. Export it again.") from None
 
 
-def _withhold(transcript: Transcript, rules: Policy) -> int:
-    """Blank what the host's hooks would not have stored either, and say how many messages had some."""
-    count, aliases = 0, codex.hook_names if transcript.source == "Codex" else None
+def _codex_aliases(transcript: Transcript) -> Aliases:
+    """Codex's hooks name tools otherwise than its logs do, and a user's private tools go by the hooks' names."""
+    names: dict[tuple[str, str], list[str]] = {}
     for stretch in transcript.stretches:
-        whole, stretch.messages = stretch.messages, masked(stretch.messages, rules, transcript.format, aliases)
-        count += sum(old != new for old, new in zip(whole, stretch.messages, strict=True))
-    return count
+        for item in stretch.messages:
+            for call in FORMATS["responses"].read(item).calls:
+                names.setdefault((call.tool, repr(call.arguments)), []).extend(codex.hook_names(item, call))
+    return lambda tool, arguments: names.get((tool, repr(arguments)), ())
 
 
-def _add_outputs(engine: Engine, name: str, files: list[Path], rules: Policy) -> int:
-    """Says how many were private. The log has only their start, so `_withhold` may not have seen that."""
-    records = engine.store.records(engine.store.existing(engine.namespace, name)) if files else ()
+def _add_outputs(engine: Engine, name: str, log: Path) -> int:
+    """Store the whole of each output of which the log has a preview, and say how many were private past it."""
+    files = claude_code.saved_outputs(log)
+    records = list(engine.store.records(engine.store.existing(engine.namespace, name))) if files else []
     known = {record.body for record in records if record.kind == "output"}
+    # In the store a private call's result is blank, so it names no file.
+    logged = "\n".join(record.text() for record in records if record.kind in ("message", "result"))
     private = 0
     for file in files:
-        text = saved_output(file)
-        if text and rules.is_private("", None, text):
-            private += 1
-        elif text and text not in known:
-            engine.archive_output(text, conversation=name, tool="saved output", call=file.name)
+        if file.name in logged and (text := saved_output(file)) and text not in known:
+            private += engine.archive_output(text, conversation=name, tool="saved output", call=file.name).ref is None
             known.add(text)
     return private

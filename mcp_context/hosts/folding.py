@@ -9,7 +9,6 @@ from mcp_context.engine import Engine
 from mcp_context.formats import FORMATS
 from mcp_context.formats.base import Format, Message, Slot
 from mcp_context.formats.parts import text_of
-from mcp_context.hosts.privacy import masked, text_in
 from mcp_context.replies import Reply
 
 # The host knows its own window and compacts by itself. With one that is never reached, the engine prunes nothing,
@@ -29,8 +28,6 @@ class Replacement(NamedTuple):
 class Folded(NamedTuple):
     replacements: dict[int, Replacement]
     """For the n-th result of the array, if it is folded or cut."""
-    private_tokens: int
-    """About how much the engine never saw, and so left out of its counts."""
     reply: Reply
 
 
@@ -44,30 +41,26 @@ def fold(
     cache: Cache | None = None,
 ) -> Folded:
     """By the rule of `fit_context`, which also cuts a long result that reached no hook."""
-    kind, given = FORMATS[format], masked(messages, engine.policy, format)
-    tools = {call.tool for message in given for call in kind.read(message).calls}
+    kind = FORMATS[format]
     reply = engine.fit_context(
-        given,
+        messages,
         format=format,
         conversation=conversation,
         model=model,
         cache=cache,
         context_window=_BOUNDLESS_WINDOW,
         max_bytes=engine.policy.max_bytes + _REMARKS_BYTES,
-        keep_tools=sorted(filter(engine.policy.keeps_whole, tools)),
     )
-    replacements, private_chars = {}, 0
-    slots = zip(_slots(kind, messages), _slots(kind, given), _slots(kind, reply.messages), strict=True)
-    for position, (original, sent, returned) in enumerate(slots):
-        if sent.content != original.content:
-            private_chars += len(text_in(kind, original.content))
-        elif returned.content != sent.content:
+    replacements = {}
+    slots = zip(_slots(kind, messages), _slots(kind, reply.messages), strict=True)
+    for position, (given, returned) in enumerate(slots):
+        if returned.content != given.content:
             parts = kind.parts(returned.content)
             texts = [part for part in parts if part.kind != "media"]
             # The engine also mends halves of surrogate pairs, and that is no reason to rebuild a result.
-            if text_of(parts) != jsontext.well_formed(text_in(kind, sent.content)):
-                replacements[position] = Replacement(original.call_id, text_of(texts), len(texts) < len(parts))
-    return Folded(replacements, private_chars // 4, reply)
+            if text_of(parts) != jsontext.well_formed(text_of(kind.parts(given.content))):
+                replacements[position] = Replacement(given.call_id, text_of(texts), len(texts) < len(parts))
+    return Folded(replacements, reply)
 
 
 def _slots(kind: Format, messages: Sequence[Message]) -> Iterator[Slot]:

@@ -4,7 +4,6 @@ Each content block has a record of its own. Records are taken in the file's orde
 their own calls and so are not on the `parentUuid` chain. The chain serves only to notice a rewind.
 """
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -33,12 +32,10 @@ def read(rows: Rows) -> list[Transcript]:
     return [thread.transcript for thread in threads.values()]
 
 
-def saved_outputs(log: Path, transcript: Transcript) -> list[Path]:
+def saved_outputs(log: Path) -> list[Path]:
     """The whole of each output that was too long for the model, of which the log has only a preview and the path."""
     session = log.parent.parent if log.parent.name == "subagents" else log.parent / log.stem
-    files = [file for file in sorted(session.glob("tool-results/*")) if file.suffix in (".txt", ".json")]
-    logged = json.dumps([stretch.messages for stretch in transcript.stretches]) if files else ""
-    return [file for file in files if file.name in logged]
+    return [file for file in sorted(session.glob("tool-results/*")) if file.suffix in (".txt", ".json")]
 
 
 class _Thread:

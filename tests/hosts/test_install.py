@@ -9,7 +9,7 @@ import pytest
 
 from mcp_context.config.repository import namespace_of
 from mcp_context.hosts.setup import jsonc
-from mcp_context.hosts.setup.receipts import rules_for
+from mcp_context.hosts.setup.receipts import policy_for
 
 HOSTS = ["opencode", "claude-code", "gemini", "codex"]
 SCOPES = pytest.mark.parametrize("scope", [[], ["--user"]], ids=["project", "user"])
@@ -196,8 +196,8 @@ def test_installing_again_keeps_what_was_private(run, project, monkeypatch):
         "MCP_CONTEXT_PRIVATE_TOOLS": "mcp__mail__*",
         "MCP_CONTEXT_PRIVATE_PATHS": "vault,*.key",
     }
-    assert rules_for(project).is_private("Bash", {"command": "cat vault/a"})
-    assert not rules_for(project.parent).is_private("Bash", {"command": "cat vault/a"})
+    assert policy_for(project).is_private("Bash", {"command": "cat vault/a"})
+    assert not policy_for(project.parent).is_private("Bash", {"command": "cat vault/a"})
 
 
 def test_a_host_is_set_up_both_ways_only_with_the_same_settings(run):

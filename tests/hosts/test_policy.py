@@ -4,7 +4,6 @@ import pytest
 
 from mcp_context import Client, Engine, InputError
 from mcp_context.config.policy import Policy, is_retrieval
-from mcp_context.hosts.privacy import masked
 
 
 @pytest.mark.parametrize(
@@ -67,12 +66,14 @@ ROUNDS = {
 
 
 @pytest.mark.parametrize("format", ROUNDS)
-def test_masking_takes_out_a_private_round_and_leaves_the_next_with_the_same_id(format):
+def test_a_private_round_is_not_stored_and_the_next_with_the_same_id_is(format):
     messages = [*ROUNDS[format]("vault/key", "hunter2"), *ROUNDS[format]("notes", "public")]
     before = json.dumps(messages)
-    copy = masked(messages, Policy(private_paths=["vault"]))
-    assert "hunter2" not in json.dumps(copy) and "vault" not in json.dumps(copy)
-    assert copy[2:] == messages[2:] and json.dumps(messages) == before
+    with Engine(":memory:", private_paths=["vault"]) as engine:
+        engine.archive_messages(messages, conversation="c")
+        stored = engine.originals("c").text
+    assert "hunter2" not in stored and "vault" not in stored
+    assert [json.loads(line) for line in stored.splitlines()[2:]] == messages[2:] and json.dumps(messages) == before
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,8 @@ server.run()
 def host(request, open_host):
     host = open_host(request.param)
     (host.project / "build.log").write_text(LOG)
-    (host.project / "build.sh").write_text("cat build.log\n")
+    # opencode stops reading when a command exits, so on a busy machine it would lose the end of this burst.
+    (host.project / "build.sh").write_text("cat build.log; sleep 1\n")
     return host
 
 

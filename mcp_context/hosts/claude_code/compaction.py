@@ -30,7 +30,7 @@ def compact(engine: Engine, event: Event) -> Event:
     folded = fold(engine, messages, format="anthropic", conversation=conversation, model=model, cache=_COLD)
     # A rebuilt row holds only text, so a cut that keeps its images is not made.
     placeholders = {each.call_id: each.text for each in folded.replacements.values() if not each.keeps_media}
-    unseen = folded.private_tokens + sum(len(text) for texts in asides.values() for text in texts) // 4
+    unseen = sum(len(text) for texts in asides.values() for text in texts) // 4
     enough = folded.reply.tokens_after + unseen <= (folded.reply.tokens_before + unseen) * _ENOUGH
     if event.get("instructions") or not (placeholders and enough):
         return {}

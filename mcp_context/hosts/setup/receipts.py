@@ -68,7 +68,7 @@ def covering(path: Path) -> list[Receipt]:
     return [each for each in _all() if not each.project or namespace_of(each.project) == namespace_of(path)]
 
 
-def rules_for(path: Path) -> Policy:
+def policy_for(path: Path) -> Policy:
     """Everything that is private for the repository at `path`, in any host or by the environment."""
     settings = environment.merged(environment.chosen(), *(each.settings for each in covering(path)))
     return Policy(private_tools=settings.get("private_tools", ()), private_paths=settings.get("private_paths", ()))
