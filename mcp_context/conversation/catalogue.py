@@ -133,7 +133,10 @@ class Catalogue:
         bare = skeleton(without_thinking(message) if has_thinking else message, reading.slots)
         key = _digest(jsontext.compact_sorted(without_markers(bare, plain_text=True)), *(r.ref for r in results))
         thinking = _digest(jsontext.compact_sorted(signed_blocks(message))) if has_thinking else ""
-        if known := self._spare_messages.find(key, lambda spare: thinking in ("", spare.thinking_digest)):
+        # Once blanked, a private call looks like one without arguments, whose result would be stored.
+        if known := self._spare_messages.find(
+            key, lambda spare: thinking in ("", spare.thinking_digest) and spare.private_calls == private_calls
+        ):
             return known
         size, reasoning_size = tokens.count_own(given.reading)
         may_be_note = reading.role == "model" and not reading.calls

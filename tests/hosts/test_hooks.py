@@ -293,11 +293,11 @@ def test_a_hooks_cut_follows_the_hint_and_the_mirror(server, tmp_path):
         return Path(call["args"]["file_path"]).read_text("utf-8")
 
     assert re.search(r"ref=(\w+).*: run recall \1]", by_gemini({"MCP_CONTEXT_HINT": "run recall {ref}"}))
-    mirror = {"MCP_CONTEXT_MIRROR": str(tmp_path / "mirror")}
-    with serving(tmp_path, mirror) as mirrored:
-        for cut in (claude(mirrored, "mcp__a__b", {}, LONG), by_gemini(mirror)):
-            command = re.search(r"(grep -m1 .*)]", cut)[1]
-            assert FACT in subprocess.run(command, shell=True, capture_output=True, text=True).stdout
+    with serving(tmp_path, {"MCP_CONTEXT_MIRROR": str(tmp_path / "one")}) as mirrored:
+        by_server = claude(mirrored, "mcp__a__b", {}, LONG)
+    for cut in (by_server, by_gemini({"MCP_CONTEXT_MIRROR": str(tmp_path / "another")})):
+        command = re.search(r"(grep -m1 .*)]", cut)[1]
+        assert FACT in subprocess.run(command, shell=True, capture_output=True, text=True).stdout
 
 
 @posix

@@ -145,3 +145,13 @@ def test_the_filters_take_the_policy_from_options_and_variables(run, project, mo
     assert "bytes cut" in run("truncate", "log") and (project / "history.db").exists()
     assert run("truncate", "log", "--max-bytes", "5000") == LONG
     assert "neither cut nor stored" in run("truncate", "log", "--tool", "mail", "--private-tool", "ma*")
+
+
+def test_a_call_that_was_stored_already_blanked_still_makes_its_result_private():
+    """The hooks of 0.1.0 blanked an array before the engine saw it, and such conversations go on."""
+    call, result = ROUNDS["anthropic"](".env", "hunter2")
+    blanked = [call | {"content": [call["content"][0] | {"input": {}}]}, ROUNDS["anthropic"]("", "[private]")[1]]
+    with Engine(":memory:") as engine:
+        engine.archive_messages(blanked, conversation="c")
+        engine.archive_messages([call, result], conversation="c")
+        assert "hunter2" not in engine.originals("c").text
