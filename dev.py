@@ -19,6 +19,7 @@ ROOT = Path(__file__).resolve().parent
 LOCK = ROOT / "constraints.txt"
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+LINT_IMPORTS = str(PYTHON.with_stem("lint-imports"))
 
 # For each job: what to install, and the commands to run.
 JOBS = {
@@ -26,7 +27,7 @@ JOBS = {
     "test": (".[test]", [["-m", "pytest", "-n", "auto"]]),
     "lint": (
         ".[test,lint]",
-        [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"]],
+        [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"], [LINT_IMPORTS, "--no-cache"]],
     ),
 }
 
