@@ -67,6 +67,10 @@ class Policy:
     def keeps_whole(self, tool: str) -> bool:
         return is_named(tool, self.keep_tools)
 
+    def instruction_key(self, tool: str, arguments: Any, text: str) -> str | None:
+        """For a call whose result the model goes on obeying: a key that it shares with the copies that replace it."""
+        return f"{tool} {arguments}" if is_named(tool, ALWAYS_WHOLE) else None
+
     def is_private(self, tool: str, arguments: Any, text: str = "") -> bool:
         """The tool is private, an argument names a private path, or the result quotes lines from one."""
         if self.private_tools:

@@ -36,6 +36,8 @@ class Call(NamedTuple):
     """The arguments, decoded."""
     path: Address = ()
     """Where the object that holds the arguments sits in the message."""
+    from_program: bool = False
+    """Code that the model wrote made this call, and reads its result. The model does not."""
 
     @classmethod
     def of(cls, id: Any, tool: Any, arguments: Any, path: Address = ()) -> "Call":
@@ -59,12 +61,16 @@ class Slot(NamedTuple):
     is_error: bool = False
     running: bool = False
     """More results will follow for the same call."""
+    typed: bool = False
+    """Something checks its shape, and no replacement would pass."""
+    own_call: Call | None = None
+    """For a tool that the provider ran itself: the call, which is in this message or an earlier one of the model's."""
 
 
 class Reading:
     """A message in format-neutral terms."""
 
-    __slots__ = ("calls", "reasoning", "role", "said", "slots")
+    __slots__ = ("calls", "holds_state", "reasoning", "restarts", "role", "said", "slots")
 
     def __init__(self, role: Role) -> None:
         self.role = role
@@ -73,6 +79,10 @@ class Reading:
         self.reasoning: list[str] = []
         self.calls: list[Call] = []
         self.slots: list[Slot] = []
+        self.holds_state = False
+        """Later requests depend on it, as on a change of tools, so it must stay whatever else is left out."""
+        self.restarts = False
+        """The provider neither reads nor bills anything before this message, which holds its own summary."""
 
     def text(self) -> str:
         """The message's own text, which leaves out its results."""
