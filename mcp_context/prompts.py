@@ -5,6 +5,9 @@ from typing import NamedTuple
 from mcp_context.api.options import GrepOptions, ReadOptions
 from mcp_context.api.schemas import Schema, input_schema
 
+HOST_ARGUMENTS = ("conversation", "cursor")
+"""They say who asks, so a model must not choose them where its host can."""
+
 INSTRUCTIONS = (
     "If a tool result shows a placeholder or a gap with `ref=`, the full text is stored: "
     "read_history opens it by that ref, and grep_history searches all that is stored. "
@@ -33,7 +36,7 @@ class ModelTool(NamedTuple):
 
 
 def model_tools(*, bound: bool = False) -> list[ModelTool]:
-    """The two retrieval tools. `bound` leaves out `conversation`, for a host that fills it in itself."""
+    """The two retrieval tools. `bound` leaves out the `HOST_ARGUMENTS`, for a host that fills them in itself."""
     tools = [
         ModelTool(
             "grep_history",
@@ -49,5 +52,6 @@ def model_tools(*, bound: bool = False) -> list[ModelTool]:
     ]
     if bound:
         for tool in tools:
-            del tool.schema["properties"]["conversation"]
+            for name in HOST_ARGUMENTS:
+                del tool.schema["properties"][name]
     return tools

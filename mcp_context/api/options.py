@@ -114,6 +114,10 @@ class TruncateOptions(TypedDict, total=False):
     tool: Annotated[str | None, _optional("The tool that gave this output.")]
 
 
+AskingCursor = Annotated[str | None, _optional("Set by the host.")]
+"""From the reply that the model is answering. It says which branch of the conversation asks."""
+
+
 @_closed
 class GrepOptions(TypedDict, total=False):
     mode: Annotated[Literal["regex", "literal"], Field(default="regex")]
@@ -121,6 +125,7 @@ class GrepOptions(TypedDict, total=False):
     ref: Annotated[str | None, _optional("Search this result only.")]
     tool: Annotated[str | None, _optional("Search this tool's results only.")]
     conversation: Annotated[ConversationId | None, Field(default=None)]
+    cursor: AskingCursor
     page: Annotated[Positive, Field(default=1)]
 
 
@@ -130,6 +135,7 @@ class ReadOptions(TypedDict, total=False):
     lines: Annotated[Positive | None, _optional("How many lines.")]
     offset: Annotated[Count | None, _optional("Characters to skip.")]
     conversation: Annotated[ConversationId | None, Field(default=None)]
+    cursor: AskingCursor
 
 
 Options = TypeVar("Options", bound=Mapping[str, Any])

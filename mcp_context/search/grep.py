@@ -26,7 +26,7 @@ def page(store: Store, namespace: str, name: str | None, pattern: str, options: 
     filters = {option: options[option] for option in ("ref", "tool", "context")}
     hits = search(store, namespace, compiled, conversation=name, **filters)
     number = options["page"]
-    given = {"pattern": pattern, **options, "page": number + 1}
+    given = {"pattern": pattern, **options, "page": number + 1, "cursor": None}
     arguments = (f"{key}={jsontext.compact(v)}" for key, v in given.items() if v not in (None, _DEFAULTS.get(key)))
     following = jsontext.well_formed(f"[More hits: grep_history({', '.join(arguments)})]")
     room = max(limits.PAGE_BYTES - len(following.encode()) - 1, 2000)

@@ -10,6 +10,7 @@ import pytest
 from inline_snapshot import snapshot
 
 from mcp_context import Client
+from mcp_context.prompts import HOST_ARGUMENTS
 
 MODEL_TOOLS = ("grep_history", "read_history")
 
@@ -64,6 +65,7 @@ def test_a_tool_over_mcp(served, name):
                         "ref": {"type": "string", "description": "Search this result only."},
                         "tool": {"type": "string", "description": "Search this tool's results only."},
                         "conversation": {"type": "string", "minLength": 1, "maxLength": 512},
+                        "cursor": {"type": "string", "description": "Set by the host."},
                         "page": {"type": "integer", "minimum": 1, "default": 1},
                     },
                     "required": ["pattern"],
@@ -80,6 +82,7 @@ def test_a_tool_over_mcp(served, name):
                         "lines": {"type": "integer", "minimum": 1, "description": "How many lines."},
                         "offset": {"type": "integer", "minimum": 0, "description": "Characters to skip."},
                         "conversation": {"type": "string", "minLength": 1, "maxLength": 512},
+                        "cursor": {"type": "string", "description": "Set by the host."},
                     },
                     "required": ["ref"],
                     "additionalProperties": False,
@@ -90,11 +93,11 @@ def test_a_tool_over_mcp(served, name):
 
 
 def test_the_tools_that_the_client_declares(served, engine, dialect):
-    """They are the server's, less `conversation`, which the client fills in. Only the wrapping differs by format."""
+    """They are the server's, less those that the client fills in. Only the wrapping differs by format."""
     declared = json.dumps(Client(engine).conversation().tools(dialect.format))
     for name in MODEL_TOOLS:
         tool = served["tools"][name]
-        arguments = {key: value for key, value in tool.input_schema["properties"].items() if key != "conversation"}
+        arguments = {key: value for key, value in tool.input_schema["properties"].items() if key not in HOST_ARGUMENTS}
         declared = declared.replace(json.dumps(tool.input_schema | {"properties": arguments}), '"SCHEMA"')
         declared = declared.replace(json.dumps(tool.description), '"DESCRIPTION"')
     assert (
