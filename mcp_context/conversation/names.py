@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 
+from mcp_context.config.secrets import mask_secrets
 from mcp_context.conversation.branch import Branch, Entry, Result
 from mcp_context.conversation.facts import MessageFacts, ResultFacts
 from mcp_context.conversation.layout import Layout
@@ -16,11 +17,11 @@ _END_CHARS = 256 * 1024
 """Of a longer text, only this much of each end is read: its card has room for a small share of the names anyway."""
 
 
-def names_in(text: str) -> dict[str, int]:
+def names_in(text: str, without_secrets: bool = False) -> dict[str, int]:
     """Each with how often it occurs, in the order of first occurrence."""
     if len(text) > 2 * _END_CHARS:
         text = f"{text[:_END_CHARS].rpartition(' ')[0]} {text[-_END_CHARS:].partition(' ')[2]}"
-    counts = Counter(_WORD.findall(text))
+    counts = Counter(_WORD.findall(mask_secrets(text) if without_secrets else text))
     return {word: count for word, count in counts.items() if len(word) <= _LONGEST_NAME and _UNGUESSABLE.search(word)}
 
 
@@ -52,7 +53,7 @@ class NamesInRequest:
 
     def of(self, result: ResultFacts) -> dict[str, int]:
         if result not in self._in_results:
-            self._in_results[result] = names_in(result.text)
+            self._in_results[result] = names_in(result.text, without_secrets=True)
         return self._in_results[result]
 
     def release(self, result: ResultFacts) -> None:
