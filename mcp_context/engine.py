@@ -33,6 +33,7 @@ from mcp_context.policy import compact, fit, fold, prune
 from mcp_context.replies import FitReply, PruneReply, Reply, Truncation
 from mcp_context.search import grep, read
 from mcp_context.store import originals
+from mcp_context.store.links import Links
 from mcp_context.store.store import Conversation, Store, open_store
 
 AnyReply = TypeVar("AnyReply", bound=Reply)
@@ -184,13 +185,28 @@ class Engine:
         fits = len(text.encode(errors="surrogatepass")) <= max_bytes
         if fits or self.outputs.spares(tool, None) or self.policy.is_private(tool, None, text):
             return Truncation(text=well_formed(text), truncated=False, ref=None, conversation=name)
-        return self.archive_output(text, conversation=self._directory.for_output(name), tool=tool, max_bytes=max_bytes)
+        return self.archive_output(
+            text,
+            conversation=self._directory.for_output(name),
+            tool=tool,
+            max_bytes=max_bytes,
+            owner=options["owner"],
+            parent=options["parent"],
+        )
 
     def archive_output(
-        self, text: str, *, conversation: str, tool: str = "", call: str = "", max_bytes: int | None = None
+        self,
+        text: str,
+        *,
+        conversation: str,
+        tool: str = "",
+        call: str = "",
+        max_bytes: int | None = None,
+        owner: str | None = None,
+        parent: str | None = None,
     ) -> Truncation:
         """Unless it is private, store a result of any size with a line about its `call`, and cut it to `max_bytes`."""
-        ref, cut = self.outputs.archive(conversation, tool, call, text, max_bytes)
+        ref, cut = self.outputs.archive(conversation, tool, call, text, max_bytes, Links(owner, parent))
         return Truncation(text=cut or well_formed(text), truncated=cut is not None, ref=ref, conversation=conversation)
 
     def grep_history(self, pattern: str, **options: Unpack[GrepOptions]) -> str:

@@ -14,6 +14,7 @@ from mcp_context.conversation.pointers import Pointer
 from mcp_context.policy.calls import reads_file
 from mcp_context.policy.truncate import truncate
 from mcp_context.store.archive import archive_output
+from mcp_context.store.links import NO_LINKS, Links
 from mcp_context.store.store import Store
 
 if TYPE_CHECKING:
@@ -50,13 +51,15 @@ class Outputs:
         return cut
 
     def archive(
-        self, conversation: str, tool: str, arguments: Any, text: str, max_bytes: int | None
+        self, conversation: str, tool: str, arguments: Any, text: str, max_bytes: int | None, links: Links = NO_LINKS
     ) -> tuple[str | None, str | None]:
         """The text's ref, and its cut if it needs one. A private text gets neither: what is cut could not be read."""
         if self.policy.is_private(tool, arguments, text):
             return None, None
         call = _written(arguments)
-        ref = archive_output(self._store, self._namespace, conversation, text, tool=tool, call=call, at=self._clock())
+        ref = archive_output(
+            self._store, self._namespace, conversation, text, tool=tool, call=call, at=self._clock(), links=links
+        )
         if self.mirror:
             self.mirror.update(conversation)
         return ref, truncate(text, max_bytes, ref, self.pointer(conversation)) if max_bytes else None

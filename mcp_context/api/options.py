@@ -25,6 +25,14 @@ MaxBytes = Annotated[
         default=None, description="Longest result in UTF-8 bytes with its gap markers: 20000, or the server's setting."
     ),
 ]
+Owner = Annotated[
+    ConversationId | None,
+    Field(default=None, description="Your id for the user, by which to list and delete. It cannot be changed later."),
+]
+Parent = Annotated[
+    ConversationId | None,
+    Field(default=None, description="For a sub-agent: the conversation that it works for, and is deleted with."),
+]
 
 _closed = with_config(ConfigDict(extra="forbid"))
 
@@ -54,6 +62,8 @@ class ProviderError(TypedDict, total=False):
 @_closed
 class ArrayOptions(TypedDict, total=False):
     conversation: Annotated[ConversationId | None, _optional("An id of your choice. Required over SSE and HTTP.")]
+    owner: Owner
+    parent: Parent
     format: Annotated[FormatName | None, _optional("Detected from the array when left out.")]
     model: Annotated[str | None, _optional("Gives the cache prices, the window and the rule for thinking blocks.")]
     keep_tools: Annotated[list[str] | None, _optional("Tools whose results stay whole.")]
@@ -111,6 +121,8 @@ class CompactOptions(ArrayOptions, total=False):
 class TruncateOptions(TypedDict, total=False):
     max_bytes: MaxBytes
     conversation: Annotated[ConversationId | None, _optional("An id of your choice. Required over SSE and HTTP.")]
+    owner: Owner
+    parent: Parent
     tool: Annotated[str | None, _optional("The tool that gave this output.")]
 
 

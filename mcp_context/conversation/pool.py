@@ -3,8 +3,8 @@
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
@@ -13,7 +13,8 @@ from mcp_context.conversation.pointers import FOLDED, Pointer
 from mcp_context.conversation.session import Session
 from mcp_context.errors import InputError, NotFound
 from mcp_context.store.database import Conflict
-from mcp_context.store.records import REF
+from mcp_context.store.links import Links
+from mcp_context.store.records import REF, Record
 from mcp_context.store.store import Conversation, Store
 
 Outcome = TypeVar("Outcome")
@@ -61,6 +62,19 @@ class SessionPool:
             self._keep(name, session, stored)
             return outcome
 
+    def start(self, name: str, records: Sequence[Record], rounds: int, links: Links) -> None:
+        """Store a new conversation that begins with these records, refs unchanged. One that exists is left alone."""
+        with suppress(Conflict):
+            self._store.add(self._namespace, name, records, rounds, links, first=True)
+
+    def rebuilt(self, name: str) -> Session | None:
+        """A conversation as it is stored, in a session that is the caller's own to change."""
+        if (stored := self._store.conversation(self._namespace, name)) is None:
+            return None
+        session = self._new_session(name)
+        session.replay(self._store.records(stored))
+        return session
+
     def forget(self, name: str) -> tuple[Session, Conversation] | None:
         with self._guard:
             held = self._idle.pop(name, None)
@@ -76,11 +90,11 @@ class SessionPool:
             if stored and not session.changed:
                 self._keep(name, session, stored)
             raise
-        records = session.finish()
+        records, rounds = session.finish(), session.draft.branch.rounds
         if stored:
-            stored = self._store.append(self._namespace, stored, records, session.draft.branch.rounds)
+            stored = self._store.append(self._namespace, stored, records, rounds, session.links)
         else:
-            stored = self._store.add(self._namespace, name, records, session.draft.branch.rounds, first=True)
+            stored = self._store.add(self._namespace, name, records, rounds, session.links, first=True)
         self._keep(name, session, stored)
         return outcome
 
@@ -89,11 +103,13 @@ class SessionPool:
         if held and stored and (held[1].id, held[1].created) == (stored.id, stored.created):
             session, length = held[0], held[1].length
         else:
-            elsewhere = _Elsewhere(self._store, self._namespace)
-            session, length = Session(name, self._pointer(name), self._policy, elsewhere), 0
+            session, length = self._new_session(name), 0
         if stored and stored.length > length:
             session.replay(self._store.records(stored, length))
         return session
+
+    def _new_session(self, name: str) -> Session:
+        return Session(name, self._pointer(name), self._policy, _Elsewhere(self._store, self._namespace))
 
     def _keep(self, name: str, session: Session, stored: Conversation) -> None:
         with self._guard:

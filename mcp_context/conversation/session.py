@@ -19,6 +19,7 @@ from mcp_context.errors import InputError, StaleCursor
 from mcp_context.formats.base import Message
 from mcp_context.formats.markers import without_markers
 from mcp_context.jsontext import common_prefix
+from mcp_context.store.links import Links
 from mcp_context.store.records import Record
 
 Ending = tuple[int, int]
@@ -44,6 +45,8 @@ class Session:
     def __init__(self, name: str, pointer: Pointer, policy: Policy, elsewhere: Elsewhere) -> None:
         self.name = name
         self.draft = Draft(pointer, policy)
+        self.links = Links()
+        """What to store of them with the current call."""
         self.changed = False
         """A call has begun to change it, and is not finished."""
         self._elsewhere = elsewhere
@@ -112,6 +115,7 @@ class Session:
         incoming = take_in(fresh, len(messages) - len(fresh), possible, named)
 
         self.changed = True
+        self.links = self.links._replace(owner=options["owner"], parent=options["parent"])
         idle_seconds = None if self._last_step_at is None else now - self._last_step_at
         draft.begin_call(idle_seconds, formats.FORMATS[named] if named else None)
         draft.keep_tools(options["keep_tools"])

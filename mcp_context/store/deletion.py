@@ -13,11 +13,16 @@ MIRROR_FILE = "history.jsonl"
 
 
 def erase(connection: Connection, conversation: int) -> None:
-    """Remove all of a conversation but its name and its refs, which are noted as deleted."""
+    """Remove all of a conversation but its name and its refs, which are noted as deleted. Its forks stay whole."""
     connection.execute(
         "INSERT INTO deleted_refs SELECT r.ref, c.namespace, c.name"
         " FROM records r JOIN conversations c ON c.id = r.conversation"
         " WHERE c.id = ? AND r.ref IS NOT NULL ON CONFLICT DO NOTHING",
+        (conversation,),
+    )
+    connection.execute(
+        "UPDATE conversations SET parent = NULL WHERE forked_at IS NOT NULL"
+        " AND (namespace, parent) = (SELECT namespace, name FROM conversations WHERE id = ?)",
         (conversation,),
     )
     remove_rows(connection, conversation)

@@ -38,8 +38,20 @@ _FORMAT_2 = [
     "ALTER TABLE conversations ADD COLUMN parent {bytes}",
     # For a fork, how many records its parent had when it split off. NULL for a sub-agent.
     "ALTER TABLE conversations ADD COLUMN forked_at BIGINT",
+    # A digest of its first model message.
+    "ALTER TABLE conversations ADD COLUMN opening {bytes}",
+    "CREATE INDEX conversations_by_opening ON conversations (namespace, opening) WHERE opening IS NOT NULL",
     "CREATE INDEX conversations_by_owner ON conversations (namespace, owner) WHERE owner IS NOT NULL",
     "CREATE INDEX conversations_by_parent ON conversations (namespace, parent) WHERE parent IS NOT NULL",
+    # A fork holds copies of its parent's records, with the same refs. That leaves `records.space` without a use, but
+    # to drop it would rewrite the whole store.
+    "DROP INDEX records_by_ref",
+    "CREATE UNIQUE INDEX records_by_ref ON records (ref, conversation) WHERE ref IS NOT NULL",
+    """CREATE TABLE deleted_copies (
+        ref BIGINT NOT NULL, namespace {bytes} NOT NULL, name {bytes} NOT NULL, PRIMARY KEY (ref, namespace, name))""",
+    "INSERT INTO deleted_copies SELECT ref, namespace, name FROM deleted_refs",
+    "DROP TABLE deleted_refs",
+    "ALTER TABLE deleted_copies RENAME TO deleted_refs",
     # One row for each request that was shaped, with none of its text. Flags are 0 or 1.
     """CREATE TABLE ledger (
         id {id},

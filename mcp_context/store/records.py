@@ -55,7 +55,7 @@ class Record(NamedTuple):
 
 
 def new_ref() -> str:
-    """60 random bits. The store refuses a ref that it already has."""
+    """60 random bits. The store refuses a ref that the conversation already has."""
     return ref_of(int.from_bytes(os.urandom(12)) % 10**_DIGITS)
 
 

@@ -60,7 +60,6 @@ class Encoded(NamedTuple):
 
 
 def encode_records(namespace: bytes, records: Sequence[Record]) -> Encoded:
-    space = zlib.crc32(namespace) >> 1
     rows, blobs, size = [], {}, 0
     for record in records:
         data = jsontext.to_bytes(record.body)
@@ -75,5 +74,5 @@ def encode_records(namespace: bytes, records: Sequence[Record]) -> Encoded:
         kind, ref = _KINDS.index(record.kind), int(record.ref[1:]) if record.ref else None
         meta = packing.pack(jsontext.to_bytes(record.meta))
         checksum = _checksum(kind, ref, record.at, meta)
-        rows.append((kind, ref, space, record.at, meta, checksum, digest, None if digest else body))
+        rows.append((kind, ref, record.at, meta, checksum, digest, None if digest else body))
     return Encoded(rows, sorted(blobs.items()), size, max((record.at for record in records), default=0.0))

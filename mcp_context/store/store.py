@@ -5,15 +5,17 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from mcp_context.errors import InputError, NotFound, StoreError
-from mcp_context.store import deletion, packing
+from mcp_context.store import deletion, links, packing
 from mcp_context.store.database import Conflict, Database
+from mcp_context.store.links import NO_LINKS, Links
 from mcp_context.store.records import REF, Record
 from mcp_context.store.rows import SELECT_RECORDS, Encoded, decode_name, decode_record, encode_name, encode_records
 from mcp_context.store.sqlite import Sqlite
 
 _BATCH = 256
 _SELECT_CONVERSATIONS = (
-    "SELECT id, name, created, used, length, rounds, size, indexed_length, indexed_size FROM conversations"
+    "SELECT id, name, created, used, length, rounds, size, indexed_length, indexed_size,"
+    " owner, parent, forked_at, opening FROM conversations"
 )
 
 
@@ -29,6 +31,14 @@ class Conversation(NamedTuple):
     """Bytes of originals, before compression."""
     indexed_length: int
     indexed_size: int
+    owner: str | None
+    parent: str | None
+    forked_at: int | None
+    opening: bytes | None
+
+    @property
+    def links(self) -> Links:
+        return Links(self.owner, self.parent, self.forked_at, self.opening)
 
 
 class Store:
@@ -53,6 +63,11 @@ class Store:
         )
         return [_conversation(row) for row in rows]
 
+    def with_opening(self, namespace: str, digest: bytes, most: int) -> list[Conversation]:
+        """Last used first."""
+        query = f"{_SELECT_CONVERSATIONS} WHERE namespace = ? AND opening = ? ORDER BY used DESC, id DESC LIMIT ?"
+        return [_conversation(row) for row in self._rows(query, encode_name(namespace), digest, most)]
+
     def conversation(self, namespace: str, name: str) -> Conversation | None:
         rows = self._rows(
             f"{_SELECT_CONVERSATIONS} WHERE namespace = ? AND name = ?", encode_name(namespace), encode_name(name)
@@ -74,38 +89,53 @@ class Store:
 
     def claim(self, namespace: str, name: str, at: float) -> Conversation:
         """Inside `database.writing()`: the conversation, made if need be, and closed to other writers."""
+        parent = links.parent_named_in(name)
         with self.database.writing() as connection:
             connection.execute(
-                "INSERT INTO conversations (namespace, name, created, used) VALUES (?, ?, ?, ?)"
+                "INSERT INTO conversations (namespace, name, created, used, parent) VALUES (?, ?, ?, ?, ?)"
                 " ON CONFLICT (namespace, name) DO UPDATE SET used = conversations.used",
-                (encode_name(namespace), encode_name(name), at, at),
+                (encode_name(namespace), encode_name(name), at, at, parent and encode_name(parent)),
             )
             return self.existing(namespace, name)
 
     def append(
-        self, namespace: str, conversation: Conversation, records: Sequence[Record], rounds: int | None = None
+        self,
+        namespace: str,
+        conversation: Conversation,
+        records: Sequence[Record],
+        rounds: int | None = None,
+        links: Links = NO_LINKS,
     ) -> Conversation:
         """Add records, durably, and return the conversation as it then stands.
 
         Raises:
-            Conflict: The conversation is no longer as given, or a ref is taken.
+            Conflict: The conversation is no longer as given, or already has one of the refs.
+            InputError: The links contradict the stored ones.
         """
-        return self._append(conversation, encode_records(encode_name(namespace), records), rounds)
+        return self._append(namespace, conversation, encode_records(encode_name(namespace), records), rounds, links)
 
     def add(
-        self, namespace: str, name: str, records: Sequence[Record], rounds: int | None = None, *, first: bool = False
+        self,
+        namespace: str,
+        name: str,
+        records: Sequence[Record],
+        rounds: int | None = None,
+        links: Links = NO_LINKS,
+        *,
+        first: bool = False,
     ) -> Conversation:
         """Append to a conversation as it stands, which is made if need be.
 
         Raises:
-            Conflict: The records were to be the `first` and are not, or a ref is taken.
+            Conflict: The records were to be the `first` and are not, or it already has one of the refs.
+            InputError: The links contradict the stored ones.
         """
         encoded = encode_records(encode_name(namespace), records)  # before other writers have to wait
         with self.database.writing():
             conversation = self.claim(namespace, name, records[-1].at)
             if first and conversation.length:
                 raise Conflict("The conversation was started elsewhere during the call. Try again.")
-            return self._append(conversation, encoded, rounds)
+            return self._append(namespace, conversation, encoded, rounds, links)
 
     def records(self, conversation: Conversation, start: int = 0, stop: int | None = None) -> Iterator[Record]:
         stop = conversation.length if stop is None else min(stop, conversation.length)
@@ -120,17 +150,11 @@ class Store:
             yield from map(decode_record, rows)
 
     def locate(self, namespace: str, ref: str, name: str | None = None) -> tuple[Conversation, int]:
-        """A ref's conversation and place. With `name`, the refs of other conversations are unknown."""
+        """A ref's conversation and place. Of the copies that forks hold, the oldest, or with `name` only that one's."""
         if isinstance(ref, str) and REF.fullmatch(ref):
-            rows = self._rows(
-                "SELECT c.id, r.seq FROM records r JOIN conversations c ON c.id = r.conversation"
-                " WHERE r.ref = ? AND c.namespace = ?",
-                int(ref[1:]),
-                encode_name(namespace),
-            )
-            if rows and (found := self.conversation_by_id(rows[0][0])) and name in (None, found.name):
-                return found, rows[0][1]
-            if (former := self.deleted_from(namespace, ref)) is not None and name in (None, former):
+            if (copy := self._copy_of(namespace, ref, name)) and (found := self.conversation_by_id(copy[0])):
+                return found, copy[1]
+            if self.deleted_from(namespace, ref, name) is not None:
                 raise NotFound(f"The original of ref={ref} was deleted by the user. Do not retry: it is gone for good.")
         raise NotFound(f"Unknown ref {str(ref)[:40]!r}. Copy it exactly from a placeholder or a grep_history hit.")
 
@@ -149,12 +173,12 @@ class Store:
         rows = self._rows(f"{SELECT_RECORDS} WHERE r.conversation = ? AND r.seq = ?", conversation, seq)
         return decode_record(rows[0]) if rows else None
 
-    def deleted_from(self, namespace: str, ref: str) -> str | None:
-        """The name of the deleted conversation that held this ref."""
-        rows = self._rows(
-            "SELECT name FROM deleted_refs WHERE ref = ? AND namespace = ?", int(ref[1:]), encode_name(namespace)
-        )
-        return decode_name(rows[0][0]) if rows else None
+    def deleted_from(self, namespace: str, ref: str, name: str | None = None) -> str | None:
+        """The name of a deleted conversation that held this ref, if no copy is left. With `name`, only that counts."""
+        query = "SELECT name FROM deleted_refs WHERE ref = ? AND namespace = ?"
+        names = [decode_name(row[0]) for row in self._rows(query, int(ref[1:]), encode_name(namespace))]
+        former = next((each for each in names if name in (None, each)), None)
+        return None if former is None or self._copy_of(namespace, ref, name) else former
 
     def move(self, namespace: str, source: str, target: str, at: float) -> None:
         """Hand a conversation that holds only outputs to another, refs unchanged."""
@@ -162,7 +186,7 @@ class Store:
             if moved := self.conversation(namespace, source):
                 records = list(self.records(moved))
                 deletion.remove_rows(connection, moved.id)
-                heir = self.append(namespace, self.claim(namespace, target, at), records)
+                heir = self.append(namespace, self.claim(namespace, target, at), records, links=moved.links)
                 connection.execute("UPDATE mirrors SET conversation = ? WHERE conversation = ?", (heir.id, moved.id))
 
     def note_mirror(self, conversation: Conversation, path: "os.PathLike[str]") -> None:
@@ -178,7 +202,10 @@ class Store:
                 deletion.erase(connection, conversation.id)
         self.database.reclaim()
 
-    def _append(self, conversation: Conversation, encoded: Encoded, rounds: int | None) -> Conversation:
+    def _append(
+        self, namespace: str, conversation: Conversation, encoded: Encoded, rounds: int | None, given: Links
+    ) -> Conversation:
+        linked = links.merged(conversation.name, conversation.links, given)
         after = conversation._replace(
             used=max(conversation.used, encoded.newest),
             length=conversation.length + len(encoded.rows),
@@ -193,10 +220,25 @@ class Store:
             )
             if moved.rowcount != 1:
                 raise Conflict("The conversation changed during the call. Try again.")
+            # A new sub-agent's name has given it a parent, whose owner it has yet to inherit.
+            if linked != conversation.links or (linked.parent and not conversation.length):
+                after = after._replace(**links.save(connection, namespace, conversation.name, linked)._asdict())
             if encoded.blobs:
                 connection.executemany("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", encoded.blobs)
-            connection.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            connection.executemany("INSERT INTO records VALUES (?, ?, ?, ?, 0, ?, ?, ?, ?, ?)", rows)
         return after
+
+    def _copy_of(self, namespace: str, ref: str, name: str | None) -> tuple[int, int] | None:
+        """A conversation's id, and the seq."""
+        only, named = ("", []) if name is None else (" AND c.name = ?", [encode_name(name)])
+        rows = self._rows(
+            "SELECT c.id, r.seq FROM records r JOIN conversations c ON c.id = r.conversation"
+            f" WHERE r.ref = ? AND c.namespace = ?{only} ORDER BY r.conversation LIMIT 1",
+            int(ref[1:]),
+            encode_name(namespace),
+            *named,
+        )
+        return rows[0] if rows else None
 
     def _rows(self, sql: str, *parameters: Any) -> list[Any]:
         with self.database.reading() as connection:
@@ -224,4 +266,6 @@ def default_location() -> str:
 
 
 def _conversation(row: Any) -> Conversation:
-    return Conversation(row[0], decode_name(row[1]), *row[2:])
+    id, name, *figures, owner, parent, forked_at, opening = row
+    names = (each and decode_name(each) for each in (owner, parent))
+    return Conversation._make((id, decode_name(name), *figures, *names, forked_at, opening))

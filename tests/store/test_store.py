@@ -61,7 +61,7 @@ def test_a_writer_who_is_behind_or_takes_a_used_ref_changes_nothing(store):
     for attempt in (
         lambda: store.append("default", behind, [output("late")]),
         lambda: store.add("default", "talk", [output("late")], first=True),
-        lambda: store.add("default", "new", [output("x" * 5000), output("other")._replace(ref=first.ref)]),
+        lambda: store.add("default", "talk", [output("x" * 5000), output("other")._replace(ref=first.ref)]),
     ):
         with pytest.raises(Conflict):
             attempt()
