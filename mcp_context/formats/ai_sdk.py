@@ -6,7 +6,7 @@ from typing import Any
 from mcp_context.formats import base
 from mcp_context.formats.base import Call, Content, Format, Message, Reading, Slot
 from mcp_context.formats.exchange import Json, Reply, Retrieved, ToolCall, Usage, count
-from mcp_context.formats.parts import Part, json_part, parts_of
+from mcp_context.formats.parts import Part, json_part, names_a_ref, parts_of
 
 
 class AiSdk(Format):
@@ -22,7 +22,8 @@ class AiSdk(Format):
             call_id, tool = base.label(block.get("toolCallId")), base.label(block.get("toolName"))
             # What the provider ran itself is the model's own content, and passes through.
             if block["type"] == "tool-call" and not block.get("providerExecuted"):
-                reading.calls.append(Call.of(call_id, tool, block.get("input", block.get("args")), ("content", index)))
+                arguments = block.get("input", block.get("args"))
+                reading.calls.append(Call.of(call_id, tool, arguments, ("content", index), _caller(block)))
             elif block["type"] == "tool-result" and reading.role != "model":
                 if "output" in block:
                     content = base.picked(block, "output")
@@ -30,7 +31,8 @@ class AiSdk(Format):
                     failed = str(base.an_object(block["output"] or {}, "output").get("type")).startswith("error")
                 else:
                     content, failed = base.picked(block, "result", "experimental_content"), bool(block.get("isError"))
-                reading.slots.append(Slot(("content", index), content, call_id, tool, failed))
+                typed = _loads_tools(block.get("output")) or base.is_program(_caller(block))
+                reading.slots.append(Slot(("content", index), content, call_id, tool, failed, typed=typed))
             else:
                 base.read_block(reading, block)
         return reading
@@ -45,13 +47,17 @@ class AiSdk(Format):
         if output.get("type") in ("text", "error-text", "content"):
             return parts_of(output.get("value"))
         if output.get("type") in ("json", "error-json"):
-            return [json_part(output.get("value"))]
+            return [_json_or_wrapped_text(output.get("value"))]
         return [json_part(output)._replace(kind="opaque")]
 
     def saying(self, content: Content, text: str, keep_media: bool) -> Content:
         if "output" in content:
             output = content["output"]
-            value = base.same_shape(output.get("value"), text, keep_media) if output["type"] == "content" else text
+            value: Any = text
+            if output["type"] == "content":
+                value = base.same_shape(output.get("value"), text, keep_media)
+            elif output["type"] == "json":
+                value = _in_checked_shape(output.get("value"), text)
             return {"output": output | {"value": value}}
         if content.get("experimental_content") is None:
             return content | {"result": text}
@@ -105,3 +111,36 @@ class AiSdk(Format):
             ]
             output = {"type": "content", "value": [{"type": "text", "text": text}, *files]}
         return {"type": "tool-result", "toolCallId": call.id, "toolName": call.name, "output": output}
+
+
+def _caller(block: Json) -> Any:
+    return next((own["caller"] for own in base.options_of(block).values() if "caller" in own), None)
+
+
+def _loads_tools(output: Any) -> bool:
+    """Whether it is the answer to OpenAI's `tool_search`, which a host may have given any name."""
+    match output:
+        case {"type": "json", "value": {"tools": list(tools)}}:
+            return all(isinstance(tool, dict) and "type" in tool for tool in tools)
+    return False
+
+
+def _in_checked_shape(value: Any, text: str) -> Any:
+    """`text`, in the shape of `value` if that is one that the SDK's OpenAI provider validates."""
+    match value:
+        case {"output": [{"stdout": _, "outcome": _}, *_] as runs} if all(isinstance(run, dict) for run in runs):
+            emptied = [{"stdout": "", "stderr": "", "outcome": run.get("outcome")} for run in runs]
+            return {"output": [emptied[0] | {"stdout": text}, *emptied[1:]]}  # shell
+        case {"status": "completed" | "failed" as status, "output": str()}:
+            return {"status": status, "output": text}  # apply_patch
+        case {"output": str()}:
+            return {"output": text}  # local_shell
+    return text
+
+
+def _json_or_wrapped_text(value: Any) -> Part:
+    match value:
+        case {"output": [{"stdout": str(text)}, *_]} | {"output": str(text)}:
+            if value == _in_checked_shape(value, text) and names_a_ref(text):
+                return Part("json", text, value)
+    return json_part(value)

@@ -20,9 +20,8 @@ class Anthropic(base.ResultInContent):
         reading = Reading(base.role_of(message))
         for index, block in enumerate(base.blocks_of(message)):
             if block["type"] == "tool_use":
-                reading.calls.append(
-                    Call.of(block.get("id"), block.get("name"), block.get("input"), ("content", index))
-                )
+                path, caller = ("content", index), block.get("caller")
+                reading.calls.append(Call.of(block.get("id"), block.get("name"), block.get("input"), path, caller))
             elif block["type"] == "tool_result":
                 slot = Slot(
                     ("content", index),
@@ -34,6 +33,7 @@ class Anthropic(base.ResultInContent):
                 reading.slots.append(slot)
             else:
                 base.read_block(reading, block)
+        reading.holds_state |= bool(message.get("output_config"))
         return reading
 
     def is_signed_thinking(self, block: Json) -> bool:

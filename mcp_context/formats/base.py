@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from mcp_context import jsontext
 from mcp_context.errors import InputError
 from mcp_context.formats.exchange import Json, Reply, Retrieved, ToolCall, Usage
-from mcp_context.formats.parts import Part, is_block_list, part_of, parts_of, text_of
+from mcp_context.formats.parts import Part, is_block_list, names_a_ref, part_of, parts_of, text_of
 
 Message = dict[str, Any]
 Content = dict[str, Any]
@@ -26,6 +26,9 @@ ROLES: dict[str, Role] = {
     "tool": "tool",
     "function": "tool",
 }
+STATE_BLOCKS = frozenset({"compaction", "tool_addition", "tool_removal", "mcp_tool_listing", "container_upload"})
+"""Anthropic's blocks that later requests depend on. They may come before anything shows which format an array is in."""
+_AI_SDK_MARKERS = ("cacheControl", "cachePoint")
 
 
 class Call(NamedTuple):
@@ -40,12 +43,12 @@ class Call(NamedTuple):
     """Code that the model wrote made this call, and reads its result. The model does not."""
 
     @classmethod
-    def of(cls, id: Any, tool: Any, arguments: Any, path: Address = ()) -> "Call":
+    def of(cls, id: Any, tool: Any, arguments: Any, path: Address = (), caller: Any = None) -> "Call":
         if isinstance(arguments, dict):
             text = "\n".join(f"{key}: {_flat(value)}" for key, value in arguments.items())
         else:
             text = _flat(arguments)
-        return cls(label(id), label(tool), arguments, jsontext.well_formed(text), path)
+        return cls(label(id), label(tool), arguments, jsontext.well_formed(text), path, is_program(caller))
 
     def written(self) -> str:
         return f"{self.tool} (call id {self.id})\n{self.text}"
@@ -109,6 +112,8 @@ class Format(ABC):
     """Where a request body may keep a system prompt outside the array."""
     tools_key = "tools"
 
+    blocks_key = "content"
+    """Where a message keeps its blocks."""
     marker_keys: tuple[str, ...] = ()
     """The names of its cache markers."""
     thinking_keys: tuple[str, ...] = ("content",)
@@ -146,6 +151,30 @@ class Format(ABC):
             empty = {key: "{}" if isinstance(value, str) else type(value)() for key, value in old.items()}
             copy = put(copy, calls[index].path, old, empty)
         return copy
+
+    def with_said(self, message: Message, text: str, *, keep_media: bool) -> Message:
+        """A copy of a user's message whose own text is `text`. Results keep their places, and opaque blocks stay."""
+        key = self.blocks_key
+        if not isinstance(message.get(key), list):
+            return message | {key: text}
+        said, kept, results = self.text_block(text), [], {}
+        for index, block in enumerate(message[key]):
+            alone = self.read(message | {key: [block]})
+            kind = alone.said[0].kind if alone.said else "opaque"
+            if alone.slots:
+                results[index] = block
+            elif kind == "opaque" or (kind == "media" and keep_media):
+                kept.append(block)
+            else:
+                said |= _handed_on(block, kind)
+        blocks = [said, *kept]
+        for index, block in results.items():
+            blocks += [self.text_block("…") for _ in range(index - len(blocks))]
+            blocks.insert(index, block)
+        return message | {key: blocks}
+
+    def text_block(self, text: str) -> Json:
+        return {"type": "text", "text": text}
 
     def is_signed_thinking(self, block: Json) -> bool:
         """Whether this is Claude's thinking, which is valid only after the history that it was written for."""
@@ -190,10 +219,30 @@ class ResultInContent(Format):
     """A format whose results are a string or blocks under the key `content`."""
 
     def parts(self, content: Content) -> list[Part]:
-        return parts_of(content.get("content"))
+        parts = parts_of(content.get("content"))
+        # The tools that manage tabs must answer with the state alone, which then stays opaque.
+        if len(parts) == 1 or not (states := _browser_states(content)):
+            return parts
+        if names_a_ref(parts[0].text):
+            return [part for part in parts if part.value not in states]
+        return [_unpinned(part) if part.value in states else part for part in parts]
 
     def saying(self, content: Content, text: str, keep_media: bool) -> Content:
-        return {"content": same_shape(content.get("content"), text, keep_media)}
+        old, states = content.get("content"), _browser_states(content)
+        # Without a ref the result is private, and so are its tabs.
+        if states and names_a_ref(text):
+            rest = [block for block in content["content"] if block not in states]
+            return {"content": [*same_shape(rest, text, keep_media), *states]}
+        return {"content": same_shape(old, text, keep_media)}
+
+
+def _browser_states(content: Content) -> list[Json]:
+    blocks = content.get("content")
+    return [block for block in blocks or [] if block["type"] == "browser_state"] if is_block_list(blocks) else []
+
+
+def _unpinned(part: Part) -> Part:
+    return Part("json", part.text, {key: value for key, value in part.value.items() if key != "cache_control"})
 
 
 def put(holder: Any, path: Address, old: Content, new: Content) -> Any:
@@ -218,11 +267,27 @@ def same_shape(value: Any, text: str, keep_media: bool, text_type: str = "text")
     for old, part in zip(value, parts_of(value), strict=True):
         if part.kind == "media" and keep_media:
             media.append(old)
-        elif part.kind == "text":
-            block |= {key: item for key, item in old.items() if key not in ("text", "citations")}
         else:
-            block |= picked(old, "cache_control", "prompt_cache_breakpoint")
+            block |= _handed_on(old, part.kind)
     return [block, *media]
+
+
+def _handed_on(old: Json, kind: str) -> Json:
+    """What a text takes over from a block that it replaces: a text's other keys, and any block's cache markers."""
+    if kind == "text":
+        return {key: item for key, item in old.items() if key not in ("text", "citations")}
+    options = {name: mark for name, own in options_of(old).items() if (mark := picked(own, *_AI_SDK_MARKERS))}
+    return picked(old, "cache_control", "prompt_cache_breakpoint") | ({"providerOptions": options} if options else {})
+
+
+def options_of(holder: Json) -> dict[str, Json]:
+    """The AI SDK's `providerOptions`, by provider."""
+    options = holder.get("providerOptions")
+    return {name: own for name, own in options.items() if isinstance(own, dict)} if isinstance(options, dict) else {}
+
+
+def is_program(caller: Any) -> bool:
+    return isinstance(caller, dict) and caller.get("type") not in (None, "direct")
 
 
 def role_of(message: Message) -> Role:
@@ -257,6 +322,14 @@ def read_block(reading: Reading, block: dict[str, Any]) -> None:
         reading.reasoning.append(text_of(parts_of(block.get("thinking") or block.get("text"))))
     else:
         reading.said.append(part_of(block))
+    if kind in STATE_BLOCKS:
+        reading.holds_state = True
+        # A compaction without content has failed.
+        reading.restarts |= kind == "compaction" and bool(block.get("content"))
+    elif "providerOptions" in block and any(own.get("type") == "compaction" for own in options_of(block).values()):
+        reading.holds_state = True
+        # Claude's comes as text. OpenAI's is a custom part, and what precedes it is still billed.
+        reading.restarts |= kind == "text" and bool(block.get("text"))
 
 
 def objects(value: Any, name: str) -> list[dict[str, Any]]:

@@ -20,6 +20,7 @@ class Gemini(Format):
     array_key = "contents"
     takes_bare_prompt = True
     system_keys = ("systemInstruction", "system_instruction")
+    blocks_key = "parts"
     argument_keys = ("args",)
     no_notes = "Gemini rejects a function call that follows a model turn, which a note would be"
 
@@ -63,6 +64,9 @@ class Gemini(Format):
         old = content.get("response")
         key = "error" if isinstance(old, dict) and old.get("error") else "output"
         return {"response": {key: text}} | (base.picked(content, "parts") if keep_media else {})
+
+    def text_block(self, text: str) -> Json:
+        return {"text": text}
 
     def user(self, text: str) -> Message:
         return {"role": "user", "parts": [{"text": text}]}

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 _CLAUDE = re.compile(r"(opus|sonnet|haiku|fable|mythos)[-_ ](\d{1,2})(?!\d)(?:[-._](\d{1,2})(?!\d))?")
 _GPT = re.compile(r"gpt-(\d)(?!\d)(?:\.(\d{1,2}))?")
 _BINDS_FROM = {"opus": (5, 5), "sonnet": (5, 5), "haiku": (5, 5), "fable": (5, 1), "mythos": (5, 1)}
+_NEW_TOKENIZER_FROM = (4, 7)
+_EARLY_CLAUDE = re.compile(r"claude-(v?[123]|instant|4(?![-.][7-9]))")
 _NEVER_BINDS = re.compile(r"claude-[123]|gpt|^o\d|gemini|gemma|deepseek|qwen|glm|kimi|minimax|grok|llama|stral")
 
 
@@ -31,6 +33,17 @@ def drops_stale_reasoning(model: str | None) -> bool:
     """Whether the provider silently ignores the reasoning items that follow an edit."""
     found = _GPT.search((model or "").lower())
     return found is not None and (int(found[1]), int(found[2] or 0)) >= (6, 2)
+
+
+@lru_cache(maxsize=256)
+def token_ratio(model: str | None) -> float:
+    """At most about this many of the provider's tokens make one of `o200k_base`."""
+    name = (model or "").lower()
+    if found := _CLAUDE.search(name):
+        return 1.55 if (int(found[2]), int(found[3] or 0)) >= _NEW_TOKENIZER_FROM else 1.2
+    if is_claude(name):
+        return 1.2 if _EARLY_CLAUDE.search(name) else 1.55
+    return 1.0
 
 
 def is_claude(model: str | None) -> bool:

@@ -36,7 +36,7 @@ class OpenAI(base.ResultInContent):
             base.read_block(reading, block)
         for index, call in enumerate(base.objects(message.get("tool_calls") or [], "tool_calls")):
             key = "function" if call.get("function") else "custom"
-            reading.calls.append(_call(call.get("id"), call.get(key), ("tool_calls", index, key)))
+            reading.calls.append(_call(call.get("id"), call.get(key), ("tool_calls", index, key), call.get("caller")))
         if message.get("function_call"):
             reading.calls.append(_call(None, message["function_call"], ("function_call",)))
         return reading
@@ -81,7 +81,7 @@ class OpenAI(base.ResultInContent):
         return {"role": "tool", "tool_call_id": call.id, "content": retrieved.text + left_out}
 
 
-def _call(id: Any, function: Any, path: Address) -> Call:
+def _call(id: Any, function: Any, path: Address, caller: Any = None) -> Call:
     function = base.an_object(function, "tool_calls[].function")
     arguments = base.decoded(function["arguments"]) if "arguments" in function else function.get("input")
-    return Call.of(id, function.get("name"), arguments, path)
+    return Call.of(id, function.get("name"), arguments, path, caller)

@@ -1,31 +1,71 @@
-"""Telling a context overflow from the errors that look like one."""
+"""Telling a refusal that less content would mend from the errors that look like one."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-_LOOK_ALIKE = re.compile(
-    r"tokens per (minute|day)|\btpm\b|rate.?limit|quota|throttling|request_too_large|string_above_max_length"
+Unit = Literal["tokens", "bytes", "images", "pages"]
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    """In a pattern, N stands for a number to capture."""
+    return re.compile("|".join(patterns).replace("N", r"(\d[\d,]{0,14})"))
+
+
+_RATE_LIMIT = _any_of(
+    r"tokens per (min|hour|day)|\btp[md]\b|rate.?limit|quota|throttl|too many requests|please wait|(this|per) minute"
 )
-_OVERFLOW = re.compile(
-    r"context_length_exceeded|maximum context length|exceeds (the |this )?(model.{1,2}s )?context window"
-    r"|input tokens exceed the configured limit|prompt is too long|prompt too long|exceed context limit"
-    r"|exceeds the maximum number of tokens allowed|input is too long for requested model"
-    r"|longer than the maximum model length|exceed_context_size_error|exceeds the available context size"
-    r"|longer than the context length|reduce the length of the messages|maximum prompt length is"
-    r"|model_context_window_exceeded"
+_WHOLE_RATE = _any_of(r"limit:? N, requested:? N")
+_TOKENS = _any_of(
+    r"context[_ ](length|window|size)[_ ](has been )?exceeded|exceed_context_size_error|exceed context limit",
+    r"maximum (context|prompt) length|context window exceeds limit|configured context size",
+    r"(exceeds?|longer than|greater than) (the |this )?(model.{1,2}s |available )?context (window|length|size)",
+    r"(prompt|input) (is )?too long|prompt exceeds max length|longer than the maximum model length",
+    r"input tokens exceed the configured limit|exceeds the maximum number of tokens allowed",
+    r"token count (of )?\S+ exceeds the (limit|maximum)|exceeded model token limit|model_max_prompt_tokens_exceeded",
+    r"exceeds the maximum allowed input length|range of input length should be|reduce the length of the messages",
+    r"too many (input |total text )?tokens|token limit exceeded|tokens_limit_reached",
+    r"`inputs` tokens \+ `max_new_tokens`|current length is \d+ while limit is",
 )
-_NUMBER = r"(\d[\d,]{2,11})"
-_WINDOW = re.compile(
-    rf"(?:maximum (?:context|prompt|model) length (?:is |of |\()|configured limit of |tokens allowed \(|> "
-    rf"|n_ctx\W{{1,4}}|for model with ){_NUMBER}"
+_WINDOW = _any_of(
+    r"maximum (?:context|prompt|model|allowed input) length (?:is |of |\()N",
+    r"(?:configured limit of|exceeds the limit of|model token limit:|while limit is|for model with|max size:) N",
+    r"(?:tokens allowed|context length|context size) \(N|context size is N|n_ctx\W{1,4}N",
+    r"> N|must be <= N|input length should be \[1, N",
 )
-_PROMPT = [
-    re.compile(pattern)
-    for pattern in (
-        rf"{_NUMBER} (?:tokens )?(?:in the messages|input tokens|of text input)",
-        rf"(?:too long: |context limit: |token count \(|n_prompt_tokens\W{{1,4}}|resulted in |contains ){_NUMBER}",
-    )
-]
+_PROMPT = (
+    _any_of(r"N (?:tokens )?(?:in the messages|input tokens|of text input|`inputs` tokens)"),
+    _any_of(
+        r"(?:too long:|context limit:|resulted in|contains|token count of|\(requested:|current length is) N",
+        r"(?:token count|the input) \(N|n_prompt_tokens\W{1,4}N|(?:input length|prompt has) N",
+    ),
+)
+# For each other unit: what shows that it is meant, and where its limit is stated.
+_OTHER_UNITS: dict[Unit, tuple[re.Pattern[str], re.Pattern[str]]] = {
+    "pages": (
+        _any_of(
+            r"\d pdf pages|too many (pdf )?pages|exceeds the (supported )?page limit", r"media: [1-9]\d* document pages"
+        ),
+        _any_of(r"maximum of N|page limit of N|> N"),
+    ),
+    "images": (
+        _any_of(
+            r"too many images|too much media|at most \d+ image|(up to|maximum of|more than) \d+ (images|documents)",
+            r"(max|maximum) (allowed )?(number of )?(images|data-uri)|number of images.{0,40}exceed",
+            r"many-image requests",
+        ),
+        _any_of(r"> N|(?:at most|up to|maximum of|more than) N|(?:allowed|per request|limit)(?: is| of|:)? \(?N"),
+    ),
+    "bytes": (
+        _any_of(
+            r"request_too_large|(entity|payload|body|content) (is )?too large|string_above_max_length|string too long",
+            r"(payload|request|body|message|image) size.{0,40}exceed|exceeds the maximum (allowed number of bytes|size)",
+            r"image exceeds \d+ ?mb|too many total text bytes|413 status code",
+        ),
+        _any_of(r"> N|maximum length N|(?:limit|maximum|size)(?: is| of|:)? \(?N ?(?:bytes|mi?b)"),
+    ),
+}
+_MANY_IMAGES = 20
+"""In a request with more, Claude takes only small images."""
 _OUT_OF_WINDOW = "model_context_window_exceeded"
 _CUT_OFF = {"length", "max_tokens", "max_output_tokens", "model_length", _OUT_OF_WINDOW}
 
@@ -35,16 +75,26 @@ class Overflow(NamedTuple):
 
     window: int | None = None
     prompt_tokens: int | None = None
+    of: Unit = "tokens"
+    """What there was too much of."""
+    most: int | None = None
+    """The stated limit, in that unit. One of tokens need not be the window: it may be all that a minute allows."""
 
 
 def overflow_in(status: int | None, body: Any) -> Overflow | None:
     text = str(body)[:20_000].lower()
-    if status == 429 or _LOOK_ALIKE.search(text) or not _OVERFLOW.search(text):
-        return None
-    # vLLM stops counting once it is past the window.
-    counted = "at least" not in text and "upper bound" not in text
-    prompt_tokens = (_number(_PROMPT[0], text) or _number(_PROMPT[1], text)) if counted else None
-    return Overflow(_number(_WINDOW, text), prompt_tokens)
+    if status == 429 or _RATE_LIMIT.search(text):
+        return _larger_than_the_rate(text)
+    if _TOKENS.search(text):
+        # vLLM stops counting once it is past the window.
+        counted = "at least" not in text and "upper bound" not in text
+        prompt_tokens = (_size(_PROMPT[0], text) or _size(_PROMPT[1], text)) if counted else None
+        window = _size(_WINDOW, text)
+        return Overflow(window, prompt_tokens, "tokens", window)
+    for unit, (sign, limit) in _OTHER_UNITS.items():
+        if sign.search(text):
+            return Overflow(of=unit, most=_MANY_IMAGES if "many-image" in text else _limit(limit, text))
+    return Overflow(of="bytes") if status == 413 else None
 
 
 def is_cut_off(finish_reason: str | None) -> bool:
@@ -55,6 +105,24 @@ def is_out_of_window(finish_reason: str | None) -> bool:
     return finish_reason == _OUT_OF_WINDOW
 
 
-def _number(pattern: re.Pattern[str], text: str) -> int | None:
-    found = pattern.search(text)
-    return int(found[1].replace(",", "")) or None if found else None
+def _larger_than_the_rate(text: str) -> Overflow | None:
+    """Waiting never helps a request that needs more tokens than a whole minute allows."""
+    if "token" in text and (found := _WHOLE_RATE.search(text)) and _number(found[2]) > _number(found[1]) > 0:
+        return Overflow(most=_number(found[1]))
+    return None
+
+
+def _size(pattern: re.Pattern[str], text: str) -> int | None:
+    """A count of tokens. A small number is something else, such as an index."""
+    sizes = (_number(found[found.lastindex or 0]) for found in pattern.finditer(text))
+    return next((size for size in sizes if size >= 100), None)
+
+
+def _limit(pattern: re.Pattern[str], text: str) -> int | None:
+    if not (found := pattern.search(text)):
+        return None
+    return _number(found[found.lastindex or 0]) * (1_000_000 if found[0].endswith(("mb", "mib")) else 1) or None
+
+
+def _number(digits: str) -> int:
+    return int(digits.replace(",", ""))

@@ -1,5 +1,6 @@
 """The pieces that a result or a message is made of, in any provider's spelling."""
 
+import re
 from typing import Any, Literal, NamedTuple
 
 from mcp_context import jsontext
@@ -24,7 +25,13 @@ _TEXT = {"text", "input_text", "output_text", "summary_text", "reasoning_text"}
 _MEDIA = ("image", "file", "media", "document", "audio", "video", "input_", "computer_screenshot")
 _MIME_KEYS = ("media_type", "mediaType", "mimeType", "mime_type")
 _SOURCE_KEYS = ("source", "image_url", "inlineData", "inline_data", "fileData", "file", "input_audio", "data")
-_DATA_KEYS = ("data", "image", "image_url", "url", "file_data")
+_DATA_KEYS = ("data", "image", "image_url", "audio_url", "url", "file_data")
+_REF = re.compile(r"ref=r\d{18}")
+
+
+def names_a_ref(text: object) -> bool:
+    """Every card and every cut does. One that is wrapped in a shape that its reader checks is read without it."""
+    return isinstance(text, str) and _REF.search(text) is not None
 
 
 def parts_of(content: Any) -> list[Part]:

@@ -1,10 +1,10 @@
-"""OpenAI Responses. Items of unknown types pass through."""
+"""OpenAI Responses. An item of an unknown type stays whole, since later requests may depend on it."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from mcp_context import jsontext
-from mcp_context.formats import base, models
+from mcp_context.formats import base, blank_image, models
 from mcp_context.formats.base import Call, Content, Format, Message, Reading, Slot
 from mcp_context.formats.exchange import Json, Reply, Retrieved, ToolCall, Usage, count
 from mcp_context.formats.parts import Part, json_part, media_part, parts_of, text_of
@@ -12,6 +12,18 @@ from mcp_context.formats.parts import Part, json_part, media_part, parts_of, tex
 # The calls that the host answers; the provider runs all others itself.
 _CALLS = {"function_call", "custom_tool_call", "computer_call", "local_shell_call", "shell_call", "apply_patch_call"}
 _OUTPUTS = {f"{call}_output" for call in _CALLS}
+_STATE = {
+    *("additional_tools", "configuration_update", "reasoning_deadline", "compaction"),
+    *("mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "tool_search_call", "tool_search_output"),
+}
+# These tell only of what happened, so a summary can take their place.
+_EVENTS = {
+    *("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call", "mcp_call"),
+    *("program", "program_output", "clock_call", "clock_call_output", "current_time_reminder"),
+    *("video_metadata_call", "video_metadata_call_output", "video_read_call", "video_read_call_output"),
+    *("item_reference", "compaction_trigger"),
+}
+ITEM_TYPES = frozenset({"message", "reasoning", *_CALLS, *_OUTPUTS, *_STATE, *_EVENTS})
 
 
 class Responses(Format):
@@ -24,9 +36,9 @@ class Responses(Format):
     argument_keys = ("arguments", "input", "action", "actions", "operation")
 
     def owns(self, message: Message) -> bool:
-        if "role" in message:
-            return False
         kind = message.get("type")
+        if "role" in message:
+            return kind == "additional_tools"
         # LangChain's own dicts have a `type` too.
         return (isinstance(kind, str) and kind not in ("human", "ai", "tool", "system")) or message.keys() == {"id"}
 
@@ -40,19 +52,22 @@ class Responses(Format):
             reading = Reading("model")
             rest = (message.get(key) for key in self.argument_keys[1:])
             arguments = base.decoded(message.get("arguments")) or next(filter(None, rest), None)
-            reading.calls.append(Call.of(message.get("call_id"), message.get("name") or kind[:-5], arguments))
+            tool = message.get("name") or kind[:-5]
+            reading.calls.append(Call.of(message.get("call_id"), tool, arguments, caller=message.get("caller")))
         elif kind in _OUTPUTS:
             reading = Reading("tool")
             call_id = base.label(message.get("call_id", message.get("id") if kind.startswith("local") else None))
-            reading.slots.append(Slot((), base.picked(message, "output"), call_id))
+            # The call may be on the server only, so its own `caller` cannot be relied on.
+            typed = base.is_program(message.get("caller"))
+            reading.slots.append(Slot((), base.picked(message, "output"), call_id, typed=typed))
         elif kind == "reasoning":
             reading = Reading("model")
             reading.reasoning.append(text_of(parts_of(message.get("summary")) + parts_of(message.get("content"))))
         else:
             reading = Reading("model" if kind.endswith("_call") else "other")
-            # Encrypted state and generated images are not text.
-            plain = {key: value for key, value in message.items() if key not in ("encrypted_content", "result")}
-            reading.said.append(Part("opaque", jsontext.readable(plain), message))
+            reading.said += _parts_of_item(message)
+            # An approval without the call that it allowed would have the call made again.
+            reading.holds_state = kind not in _EVENTS or bool(message.get("approval_request_id"))
         return reading
 
     def needs_its_reasoning(self, message: Message) -> bool:
@@ -64,18 +79,28 @@ class Responses(Format):
     def parts(self, content: Content) -> list[Part]:
         output = content.get("output")
         if isinstance(output, dict):
-            # A computer call must be answered with a screenshot, so no text can stand in for it.
-            return [(media_part(output) if "image_url" in output else json_part(output))._replace(kind="opaque")]
+            if not _is_screenshot(output):
+                return [json_part(output)._replace(kind="opaque")]
+            text = blank_image.text_in(output.get("image_url"))
+            return [media_part(output) if text is None else Part("text", text)]
         if _is_shell(output):
             streams = (base.label(run.get(stream)) for run in output or [] for stream in ("stdout", "stderr"))
             return [Part("json", "\n".join(filter(None, streams)), output)]
         return parts_of(output)
 
     def saying(self, content: Content, text: str, keep_media: bool) -> Content:
-        output = content["output"]
+        output = content.get("output")
+        if isinstance(output, dict) and _is_screenshot(output):
+            # A computer call must be answered with an image.
+            blank = {key: value for key, value in output.items() if key != "file_id"}
+            return content if keep_media else {"output": blank | {"image_url": blank_image.url_saying(text)}}
         if _is_shell(output):
-            return {"output": [run | {"stdout": "" if i else text, "stderr": ""} for i, run in enumerate(output)]}
+            runs = enumerate(content["output"])
+            return {"output": [run | {"stdout": "" if index else text, "stderr": ""} for index, run in runs]}
         return {"output": base.same_shape(output, text, keep_media, "input_text")}
+
+    def text_block(self, text: str) -> Json:
+        return {"type": "input_text", "text": text}
 
     def open_reply(self, raw: Json) -> Reply | None:
         if "output" not in raw:
@@ -109,6 +134,26 @@ class Responses(Format):
         images = [{"type": "input_image", "image_url": image.url, "detail": "auto"} for image in retrieved.images]
         output = [{"type": "input_text", "text": retrieved.text}, *images] if images else retrieved.text
         return {"type": "function_call_output", "call_id": call.id, "output": output}
+
+
+def _parts_of_item(item: Message) -> list[Part]:
+    """Encrypted state, generated images and a video's frames are not text."""
+    media: list[Part] = []
+    not_text = ["encrypted_content"]
+    match item:
+        case {"type": "image_generation_call", "result": str(data)}:
+            media = [Part("media", "", item, f"image/{item.get('output_format') or 'png'}", data)]
+            not_text.append("result")
+        case {"type": "video_read_call_output", "output": dict(video)}:
+            pieces = [video.get("audio"), *base.objects(video.get("frames") or [], "output.frames")]
+            media = [media_part(piece) for piece in pieces if isinstance(piece, dict)]
+            not_text.append("output")
+    plain = {key: value for key, value in item.items() if key not in not_text}
+    return [Part("opaque", jsontext.readable(plain), plain if media else item), *media]
+
+
+def _is_screenshot(output: Json) -> bool:
+    return "image_url" in output or output.get("type") == "computer_screenshot"
 
 
 def _is_shell(output: Any) -> bool:

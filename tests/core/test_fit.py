@@ -225,9 +225,7 @@ LOOK_ALIKES = {
     "rate limit": (400, "Rate limit reached. Please reduce the length of the messages."),
     "quota": (403, "Input tokens exceed the configured limit of your quota."),
     "bedrock": (400, "ThrottlingException: Too many tokens, please wait before trying again."),
-    "groq": (413, "Request too large on tokens per minute (TPM): Limit 6000, Requested 9000"),
-    "bytes": (413, {"error": {"type": "request_too_large"}}),
-    "one field": (400, {"error": {"code": "string_above_max_length"}}),
+    "groq": (413, "Request too large on tokens per minute (TPM): Limit 6000, Used 4000, Requested 3000"),
     "thinking": (400, "Invalid `signature` in `thinking` block. The block is bound to a different conversation"),
     "no body": (500, None),
 }

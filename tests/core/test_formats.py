@@ -5,6 +5,7 @@ import json
 import pytest
 
 from mcp_context import formats
+from mcp_context.formats import blank_image
 from mcp_context.formats.answers import Usage, read_usage
 from tests.core import provider
 from tests.core.dialects import AI_SDK, ANTHROPIC, GEMINI, GEMINI_SNAKE_CASE, KINDS, OPENAI, RESPONSES, Use, output, png
@@ -149,8 +150,8 @@ def test_custom_shell_and_computer_outputs_of_responses_keep_their_shapes(engine
         ]
     reply = fold(engine, items + RESPONSES.rounds(1))
     custom, shell, computer, _ = (item["output"] for item in RESPONSES.envelopes(reply.messages))
-    assert refs_in([custom, shell[0]["stdout"]]) == reply.refs
-    assert (shell[0]["outcome"], computer) == (run["outcome"], screenshot)
+    assert refs_in([custom, shell[0]["stdout"], blank_image.text_in(computer["image_url"])]) == reply.refs
+    assert (shell[0]["outcome"], computer["type"]) == (run["outcome"], "computer_screenshot")
     assert engine.original(reply.refs[1])[0].value == [run]
 
 
