@@ -1,6 +1,5 @@
 """`fold`, `prune` and `truncate`: a file or standard input in, the same shape out, and the originals in the store."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -19,7 +18,7 @@ from mcp_context.cli.options import (
     StoreOption,
 )
 from mcp_context.errors import InputError
-from mcp_context.transcripts import STANDARD_INPUT, arrays, open_rows, transcripts
+from mcp_context.transcripts import STANDARD_INPUT, arrays, open_rows, read_text, transcripts
 
 if TYPE_CHECKING:
     from mcp_context.engine import Engine
@@ -109,12 +108,8 @@ def truncate(
 ) -> None:
     """Cut a text to its head, its tail and its error lines."""
     expect_input(file)
-    try:
-        data = sys.stdin.buffer.read() if file == STANDARD_INPUT else file.read_bytes()
-    except OSError as error:
-        raise InputError(f"{file}: {error.strerror}") from None
+    text = read_text(file)
     with _engine(context) as engine:
-        text = data.decode(errors="backslashreplace")  # a command's stray bytes stay legible, as `\xe9`
         reply = engine.truncate_output(text, tool=tool, conversation=conversation)
     if as_json:
         terminal.say_json(vars(reply))
@@ -122,7 +117,7 @@ def truncate(
         terminal.say_exactly(reply.text)
     if reply.truncated:
         terminal.note(f"The original is ref={reply.ref}, in namespace {engine.namespace}.")
-    elif len(data) > engine.policy.max_bytes:
+    elif len(text.encode()) > engine.policy.max_bytes:
         terminal.note("The text was neither cut nor stored: its tool is kept whole, or it is private.")
 
 
@@ -133,13 +128,15 @@ class _Array:
         expect_input(file)
         with open_rows(file) as rows:
             values = [value for _, value in rows.head]
-            found = transcripts(rows, required=arrays.array_in(values[0]) != [])
+            found = transcripts(rows, required=arrays.array_in(values[0]) != [], as_given=True)
             is_log = bool(found) and found[0].source != "messages"
             if rows.bad and not is_log:  # going on would drop a message from the request
                 raise InputError(f"{min(rows.bad)}.")
             if not is_log and len(values) > 1 and any(arrays.array_in(value) is not None for value in values):
                 raise InputError("it holds several requests. Pass one at a time.")
         note_bad_lines(file, rows.bad)
+        if found and found[0].caveat:
+            terminal.note(found[0].caveat)
         self._shape = [] if is_log else values[0]
         self.messages = found[0].stretches[-1].messages if found else []
         named = {"model": found[0].model, "format": found[0].format} if found else {}

@@ -13,6 +13,7 @@ from mcp_context.errors import InputError
 from mcp_context.formats import FORMATS, detect
 from mcp_context.formats.base import Message
 from mcp_context.outputs import Outputs
+from mcp_context.replay.blocks import Block
 from mcp_context.replay.meter import Meter, Prices
 from mcp_context.replay.simulate import Recording
 from mcp_context.savings.report import Changes, Report, Way
@@ -23,8 +24,10 @@ from mcp_context.transcripts import Transcript
 ASSUMED_CLAUDE = "claude-opus-4-6"
 _HOOKS = {
     "Claude Code": "Claude Code lets its hooks cut a result on arrival, and fold only when it compacts.",
-    "Codex": "Codex lets its hooks at most cut a result on arrival.",
+    "Codex": "Codex lets its hooks at most cut a result on arrival, and not in code mode.",
 }
+_CODE_MODE = ("exec", "wait")
+"""Codex's tools that run the model's script. No hook can replace what it prints."""
 
 Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
 """Given the number of requests, it yields the function to tell how many more are done."""
@@ -79,9 +82,11 @@ def measure(transcript: Transcript, name: str, setup: Setup, progress: Progress)
     ]
     if model != named:
         notes.append(f"The file names no model, so {model} is assumed. Pass --model for another.")
-    hooks, caveat = None, ""
+    hooks, caveat = None, transcript.caveat
+    if transcript.results_as_text:
+        caveat += " These figures assume that they are on."
     if transcript.source in _HOOKS:
-        hooks = Way("hooks", "Cut on arrival only", _with_hooks(recording), whole)
+        hooks = Way("hooks", "Cut on arrival only", _with_hooks(recording, transcript.source), whole)
         caveat = f"{_HOOKS[transcript.source]} Cutting alone lowers the bill by {max(1 - hooks.score.bill, 0):.0%}."
     return Report(
         source=f"{name}: {counted(len(recording), 'request')}, {named or f'{format} format'}",
@@ -92,15 +97,18 @@ def measure(transcript: Transcript, name: str, setup: Setup, progress: Progress)
         steps=changes.steps,
         restarts=changes.restarts,
         caveat=caveat,
+        has_results=any(block.kind == "result" for request in recording for block in request.blocks),
         notes=notes,
     )
 
 
-def _with_hooks(recording: Recording) -> Meter:
+def _with_hooks(recording: Recording, host: str) -> Meter:
     with closing(open_store(":memory:")) as store:
         archive = Outputs(store, "replay", Policy())
-        return recording.on_arrival(
-            lambda result: (
-                result.call and archive.receive("replay", result.call.tool, result.call.arguments, result.text)
-            )
-        )
+
+        def cut(result: Block) -> str | None:
+            if not result.call or (host == "Codex" and result.call.tool in _CODE_MODE):
+                return None
+            return archive.receive("replay", result.call.tool, result.call.arguments, result.text)
+
+        return recording.on_arrival(cut)

@@ -101,6 +101,7 @@ class Report:
     steps: list[Step]
     restarts: list[int]
     caveat: str
+    has_results: bool
     notes: list[str]
 
     @property
@@ -113,6 +114,8 @@ class Report:
 
     @property
     def headline(self) -> str:
+        if not self.has_results:
+            return "mcp-context would change nothing here: there is no tool result, and user text is not folded."
         if not self.steps:
             return "mcp-context would change nothing here: no result is large or old enough for that to pay."
         billed, sent = 1 - self.ours.score.bill, 1 - self.ours.score.sent

@@ -6,7 +6,7 @@ from mcp_context.errors import InputError
 from mcp_context.formats import ARRAY_KEYS
 from mcp_context.jsontext import common_prefix
 from mcp_context.transcripts.rows import Rows
-from mcp_context.transcripts.transcript import Messages, Stretch, Transcript, text_in
+from mcp_context.transcripts.transcript import Messages, Stretch, Transcript, keys_of, misplaced_text, text_in
 
 _KEYS = [f"`{key}`" for key in ARRAY_KEYS]
 _EXPECTED = (
@@ -25,12 +25,14 @@ def read(rows: Rows) -> list[Transcript]:
     for line, value in rows:
         array = array_in(value)
         if array is None:
-            if _is_message(value):
-                transcript.stretches[-1].messages.append(value)
+            if fault := misplaced_text(value) if _is_message(value) else f"{_describe(value)}, not a message":
+                rows.reject(line, fault)
             else:
-                rows.reject(line, f"{_describe(value)}, not a message")
+                transcript.stretches[-1].messages.append(value)
         elif odd := [index for index, item in enumerate(array) if not _is_message(item)]:
             rows.reject(line, f"item {odd[0]} of the array is {_describe(array[odd[0]])}, not a message")
+        elif odd := [index for index, item in enumerate(array) if misplaced_text(item)]:
+            rows.reject(line, f"item {odd[0]} of the array is {misplaced_text(array[odd[0]])}")
         else:
             shared = common_prefix(transcript.stretches[-1].messages, array)
             if shared == len(transcript.stretches[-1].messages):
@@ -69,5 +71,4 @@ def _is_certain(message: dict[str, Any]) -> bool:
 def _describe(value: Any) -> str:
     if not isinstance(value, dict):
         return {str: "a string", list: "an array", bool: "a boolean", type(None): "null"}.get(type(value), "a number")
-    keys = ", ".join(ascii(key[:30]) for key in list(value)[:6])
-    return f"an object with the keys {keys}" if keys else "an empty object"
+    return f"an object with the keys {keys_of(value)}" if value else "an empty object"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mcp_context.transcripts.rows import Rows
-from mcp_context.transcripts.transcript import Stretch, Transcript, fault_in, text_in
+from mcp_context.transcripts.transcript import Stretch, Transcript, blocks_in, fault_in, text_in
 
 _BOOKKEEPING = ("summary", "file-history-snapshot")  # the records that name no session
 
@@ -89,7 +89,7 @@ class _Thread:
             stretch.add({"role": role, "content": content}, record.get("timestamp"))
             return
         joined = stretch.messages[at]
-        stretch.messages[at] = {"role": role, "content": _blocks(joined["content"]) + _blocks(content)}
+        stretch.messages[at] = {"role": role, "content": blocks_in(joined) + blocks_in(message)}
         stretch.touch(record.get("timestamp"))
 
     def _rewind_to(self, parent: str | None) -> None:
@@ -114,14 +114,8 @@ def _message(record: dict[str, Any]) -> dict[str, Any] | None:
     return None
 
 
-def _blocks(content: str | list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
-
-
 def _has_results(message: dict[str, Any]) -> bool:
-    return message["role"] == "user" and any(
-        block.get("type") == "tool_result" for block in _blocks(message["content"])
-    )
+    return message["role"] == "user" and any(block.get("type") == "tool_result" for block in blocks_in(message))
 
 
 def _is_prompt(message: dict[str, Any]) -> bool:

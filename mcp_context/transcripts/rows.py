@@ -82,26 +82,37 @@ def open_rows(path: Path) -> Iterator[Rows]:
         InputError: It cannot be read, or holds no JSON. The text, like that of any `InputError` from within the
             block, starts with the file's name.
     """
-    try:
-        with _binary(path) as binary:
-            encoding = json.detect_encoding(binary.peek(4)[:4])
-            # A log that was cut inside a character loses that line alone.
-            with io.TextIOWrapper(binary, encoding, errors="surrogateescape") as text:
-                yield Rows(text)
-    except (InputError, OSError, EOFError, UnicodeError, zlib.error, ZstdError) as error:
-        name = "standard input" if path == STANDARD_INPUT else path
-        raise InputError(f"{name}: {getattr(error, 'strerror', None) or error}") from None
+    with _binary(path) as binary:
+        encoding = json.detect_encoding(binary.peek(4)[:4])
+        # A log that was cut inside a character loses that line alone.
+        with io.TextIOWrapper(binary, encoding, errors="surrogateescape") as text:
+            yield Rows(text)
+
+
+def read_text(path: Path) -> str:
+    """A command's output, from any file that `open_rows` takes. Stray bytes stay legible, as `\\xe9`."""
+    with _binary(path) as binary:
+        data = binary.read()
+    encoding = json.detect_encoding(data)
+    # Unlike JSON, output may have a NUL among its first bytes, as that of `find -print0` does.
+    if encoding.endswith(("-le", "-be")) and data.count(0) < len(data) / 3:
+        encoding = "utf-8"
+    return data.decode(encoding, errors="backslashreplace")
 
 
 @contextmanager
 def _binary(path: Path) -> Iterator["io.BufferedReader[Any]"]:
-    with sys.stdin.buffer if path == STANDARD_INPUT else path.open("rb") as file:
-        stream: Any = file
-        if path.suffix.lower() == ".gz":
-            stream = gzip.GzipFile(fileobj=file)
-        elif path.suffix.lower() == ".zst":
-            stream = ZstdDecompressor().stream_reader(file, read_across_frames=True)
-        yield io.BufferedReader(stream)
+    try:
+        with sys.stdin.buffer if path == STANDARD_INPUT else path.open("rb") as file:
+            stream: Any = file
+            if path.suffix.lower() == ".gz":
+                stream = gzip.GzipFile(fileobj=file)
+            elif path.suffix.lower() == ".zst":
+                stream = ZstdDecompressor().stream_reader(file, read_across_frames=True)
+            yield io.BufferedReader(stream)
+    except (InputError, OSError, EOFError, UnicodeError, zlib.error, ZstdError) as error:
+        name = "standard input" if path == STANDARD_INPUT else path
+        raise InputError(f"{name}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def _is_lines(sample: list[str]) -> bool:

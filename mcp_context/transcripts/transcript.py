@@ -5,10 +5,14 @@ from datetime import datetime
 from typing import Any, Literal
 
 from mcp_context import jsontext
+from mcp_context.display import counted
 from mcp_context.errors import InputError
-from mcp_context.formats import FORMATS, narrowed
+from mcp_context.formats import detect
 
 Messages = list[dict[str, Any]]
+
+_CARRIERS = ("content", "parts", "tool_calls", "function_call", "refusal", "audio", "reasoning_content", "tools")
+"""The keys in which some provider's message holds what it says."""
 
 
 @dataclass
@@ -39,7 +43,7 @@ class Stretch:
 class Transcript:
     """One conversation. What the file does not say is None."""
 
-    source: Literal["Claude Code", "Codex", "messages"]
+    source: Literal["Claude Code", "Codex", "Cursor", "messages"]
     format: Literal["anthropic", "responses"] | None = None
     name: str | None = None
     """The host's session id, which its hooks also use as the conversation's name."""
@@ -47,6 +51,20 @@ class Transcript:
     """Where the host was started."""
     model: str | None = None
     stretches: list[Stretch] = field(default_factory=lambda: [Stretch()])
+    results_as_text: int = 0
+    """How many results the file has as plain user text. The messages here have them as results."""
+
+    @property
+    def caveat(self) -> str:
+        """Why the file's results are out of our reach, if they are."""
+        if self.source == "Cursor":
+            return "Cursor leaves tool results out of its transcripts, so there are none here to shrink."
+        if self.results_as_text:
+            return (
+                f"The file has {counted(self.results_as_text, 'tool result')} as plain user text, as Cline and Roo Code"
+                " write them when native tool calls are off. Only native results are shrunk, so turn those on."
+            )
+        return ""
 
 
 def text_in(holder: dict[str, Any], key: str) -> str | None:
@@ -54,14 +72,32 @@ def text_in(holder: dict[str, Any], key: str) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
-def fault_in(message: dict[str, Any], format: str) -> str | None:
-    """Why the engine would refuse this message, and with it the whole log."""
+def blocks_in(message: dict[str, Any]) -> list[dict[str, Any]]:
+    content = message.get("content")
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return content if isinstance(content, list) and all(isinstance(block, dict) for block in content) else []
+
+
+def keys_of(value: dict[str, Any]) -> str:
+    return ", ".join(ascii(key[:30]) for key in list(value)[:6])
+
+
+def misplaced_text(message: dict[str, Any]) -> str | None:
+    """A provider would take a message whose text is under a key of some program's own for an empty one."""
+    if "role" in message and len(message) > 1 and message.keys().isdisjoint(_CARRIERS):
+        return f"a message with no `content` or `parts`, but the keys {keys_of(message)}"
+    return None
+
+
+def fault_in(message: dict[str, Any], format: str | None = None) -> str | None:
+    """Why the engine would refuse this message, and with it the whole log, or find no text in it."""
     try:
-        FORMATS[format].read(jsontext.copied(message))
+        found = detect([message], format)
+    except InputError:
+        return f"a message that is not in {f'the {format}' if format else 'a known'} format"
+    try:
+        found.read(jsontext.copied(message))
     except InputError as error:
         return f"a message that cannot be read: {str(error).partition('. ')[0]}"
-    try:
-        narrowed(frozenset({format}), message, 0)
-    except InputError:
-        return f"a message that is not in the {format} format"
-    return None
+    return misplaced_text(message)
