@@ -20,7 +20,7 @@ def render(entry: Entry, replacements: list[Replacement | None], *, without_thin
         message = put(message, slot.path, slot.content, content)
     if has_thinking and without_thinking:
         message = thinking.without_thinking(message)
-        if not message.get("content") and not reading.calls:
+        if format.is_empty(message):
             return None
     return jsontext.with_well_formed_strings(message) if entry.facts.ill_formed else message
 

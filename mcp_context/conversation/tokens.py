@@ -13,6 +13,7 @@ import tiktoken
 
 from mcp_context import jsontext
 from mcp_context.errors import ContextError
+from mcp_context.formats import media
 from mcp_context.formats.base import Reading
 from mcp_context.formats.parts import Part
 
@@ -34,6 +35,8 @@ BLOCK = 4
 _CALL = 10
 _UNKNOWN_MEDIA = 1600
 _PDF_PAGE = 2250
+_PER_SECOND = {"audio": 32, "video": 300}
+"""Gemini's rates, at one frame a second."""
 _loading = threading.Lock()
 
 
@@ -74,29 +77,18 @@ _SEALED = re.compile(r'"(?:encrypted_\w+|signature)":"[^"]*"')
 
 def _count_media(part: Part) -> int:
     """Images count by their pixels, in Claude's patches, which are the smallest among providers."""
-    try:
-        data = binascii.a2b_base64(part.data or "")
-    except ValueError:
-        return _UNKNOWN_MEDIA
-    if data.startswith(b"%PDF"):
-        return _PDF_PAGE * max(len(re.findall(rb"/Type\s*/Page\b", data)), 1)
+    data = media.bytes_of(part)
+    if pages := media.pdf_pages(data):
+        return _PDF_PAGE * pages
+    if (kind := part.mime.partition("/")[0]) in _PER_SECOND:
+        return math.ceil(media.seconds(data, part.mime) * _PER_SECOND[kind]) or _UNKNOWN_MEDIA
     if part.mime.startswith("text/"):
         return count(data.decode(errors="replace")) or _UNKNOWN_MEDIA
-    width, height = _pixels(data) if part.mime.startswith("image/") else (0, 0)
+    width, height = media.pixels(data) if part.mime.startswith("image/") else (0, 0)
     if min(width, height) <= 0:
         return _UNKNOWN_MEDIA
     scale = min(2576 / max(width, height), 1)
     return min(math.ceil(width * scale / 28) * math.ceil(height * scale / 28), 4784)
-
-
-def _pixels(data: bytes) -> tuple[int, int]:
-    import imagesize
-
-    try:
-        width, height = imagesize.get(io.BytesIO(data))
-    except Exception:  # a damaged image is the provider's to judge
-        return 0, 0
-    return width, height
 
 
 @cache

@@ -18,10 +18,21 @@ class Answer(NamedTuple):
 
 def read_usage(usage: dict[str, Any]) -> Usage | None:
     """None when it holds no count of input tokens."""
+    usage = _last_sampling(usage) or usage
     # A usage need not be in the array's format, and a gateway may mix spellings, so each count is looked for in all.
     spellings = zip(*(each.read_usage(usage) for each in formats.FORMATS.values()), strict=True)
     found = Usage(*(next(filter(None, counts), 0) for counts in spellings))
     return found if found.input else None
+
+
+def _last_sampling(usage: dict[str, Any]) -> dict[str, Any] | None:
+    """Where Claude sampled several times for one reply, its totals are sums, which no one request was as large as."""
+    match usage:
+        case {"iterations": list(iterations)} | {"raw": {"iterations": list(iterations)}}:  # the AI SDK's `raw`
+            for each in reversed(iterations):
+                if isinstance(each, dict) and each.get("type") in ("message", "fallback_message"):
+                    return each
+    return None
 
 
 def read_answer(raw: dict[str, Any]) -> Answer:

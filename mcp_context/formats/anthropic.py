@@ -38,6 +38,9 @@ class Anthropic(base.ResultInContent):
 
     def is_signed_thinking(self, block: Json) -> bool:
         kind = block.get("type")
+        if kind == "reasoning_content":  # from Bedrock, as LangChain spells it
+            own = block.get("reasoning_content")
+            return isinstance(own, dict) and any(map(own.get, ("signature", "redacted_content", "redactedContent")))
         return kind == "redacted_thinking" or (kind == "thinking" and bool(block.get("signature")))
 
     def open_reply(self, raw: Json) -> Reply | None:

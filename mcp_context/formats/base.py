@@ -180,6 +180,12 @@ class Format(ABC):
         """Whether this is Claude's thinking, which is valid only after the history that it was written for."""
         return False
 
+    def is_empty(self, message: Message) -> bool:
+        """Whether nothing is left to send of a message whose thinking was removed."""
+        reading = self.read(message)
+        says_something = message.get(self.blocks_key) and (reading.said or reading.reasoning or reading.slots)
+        return not (says_something or reading.calls)
+
     def needs_its_reasoning(self, message: Message) -> bool:
         """Whether the provider refuses this message without the reasoning that came with it, in an earlier message."""
         return False
@@ -320,6 +326,8 @@ def read_block(reading: Reading, block: dict[str, Any]) -> None:
     kind = block["type"]
     if kind in ("thinking", "reasoning", "redacted_thinking", "redacted-reasoning"):
         reading.reasoning.append(text_of(parts_of(block.get("thinking") or block.get("text"))))
+    elif kind == "reasoning_content" and isinstance(block.get(kind), dict):
+        reading.reasoning.append(label(block[kind].get("text")))
     else:
         reading.said.append(part_of(block))
     if kind in STATE_BLOCKS:

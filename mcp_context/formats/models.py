@@ -10,6 +10,8 @@ _GPT = re.compile(r"gpt-(\d)(?!\d)(?:\.(\d{1,2}))?")
 _BINDS_FROM = {"opus": (5, 5), "sonnet": (5, 5), "haiku": (5, 5), "fable": (5, 1), "mythos": (5, 1)}
 _NEW_TOKENIZER_FROM = (4, 7)
 _EARLY_CLAUDE = re.compile(r"claude-(v?[123]|instant|4(?![-.][7-9]))")
+_GPT_INPUT_LIMITS = {400_000: 272_000, 1_000_000: 922_000, 1_050_000: 922_000}
+_LONG_GEMINI = re.compile(r"gemini-((2\.5|[3-9](\.\d)?)-)?(pro|flash)(?!.*(tts|image|live|audio))")
 _NEVER_BINDS = re.compile(r"claude-[123]|gpt|^o\d|gemini|gemma|deepseek|qwen|glm|kimi|minimax|grok|llama|stral")
 
 
@@ -59,10 +61,23 @@ def facts(model: str | None) -> Facts:
     """The window and the cache prices, as multiples of the input price, from the data that genai-prices bundles."""
     if not model:
         return Facts()
+    name = model.lower()[:200]
+    # Gateways, clouds and frameworks put their own name in front, and a revision or a variant behind.
+    bare = re.sub(r"^.*(/|anthropic\.|:(?=gpt|claude|gemini))|\[1m\]$|(-v\d+)?:\d+(\[1m\])?$|@.*$", "", name)
+    listed = _listed(bare)
+    return listed._replace(window=1_000_000 if name.endswith("[1m]") else _input_limit(bare, listed.window))
+
+
+def _input_limit(name: str, window: int | None) -> int | None:
+    if window is None:
+        return 1_048_576 if _LONG_GEMINI.match(name) else None
+    # GPT's window includes 128,000 tokens that only the answer may use.
+    return _GPT_INPUT_LIMITS.get(window, window) if (found := _GPT.match(name)) and int(found[1]) >= 5 else window
+
+
+def _listed(bare: str) -> Facts:
     from genai_prices.data_snapshot import get_snapshot  # slow to load
 
-    # Gateways and clouds put their own name in front, and a revision behind.
-    bare = re.sub(r"^.*(/|anthropic\.)|(-v\d+)?:\d+$|@.*$", "", model.lower()[:200])
     try:
         _, info = get_snapshot().find_provider_model(bare, None, None, None)
     except LookupError:

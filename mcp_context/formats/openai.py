@@ -46,7 +46,10 @@ class OpenAI(base.ResultInContent):
         return super().note(text, replaced) | base.picked(replaced[0], "reasoning_content")
 
     def is_signed_thinking(self, block: Json) -> bool:
-        return "format" in block and str(block["format"]).startswith("anthropic-claude")  # OpenRouter's
+        # OpenRouter's, for which Claude's is the default format.
+        if block.get("format"):
+            return str(block["format"]).startswith("anthropic-claude")
+        return block.get("type") == "reasoning.text" and bool(block.get("signature"))
 
     def open_reply(self, raw: Json) -> Reply | None:
         if "choices" not in raw:

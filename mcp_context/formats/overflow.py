@@ -14,6 +14,8 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 _RATE_LIMIT = _any_of(
     r"tokens per (min|hour|day)|\btp[md]\b|rate.?limit|quota|throttl|too many requests|please wait|(this|per) minute"
 )
+# A setting, an id or a tool's description may be too long as well, and we shorten none of those.
+_OTHER_FIELD = _any_of(r"(\buser|\bname|id|description|instructions|_key|identifier)\W{1,2}: string too long")
 _WHOLE_RATE = _any_of(r"limit:? N, requested:? N")
 _TOKENS = _any_of(
     r"context[_ ](length|window|size)[_ ](has been )?exceeded|exceed_context_size_error|exceed context limit",
@@ -25,10 +27,12 @@ _TOKENS = _any_of(
     r"exceeds the maximum allowed input length|range of input length should be|reduce the length of the messages",
     r"too many (input |total text )?tokens|token limit exceeded|tokens_limit_reached",
     r"`inputs` tokens \+ `max_new_tokens`|current length is \d+ while limit is",
+    r"maximum context limit|maximum input length is|input text length should not exceed|prompt: length",
 )
 _WINDOW = _any_of(
     r"maximum (?:context|prompt|model|allowed input) length (?:is |of |\()N",
     r"(?:configured limit of|exceeds the limit of|model token limit:|while limit is|for model with|max size:) N",
+    r"input tokens, limit is N",
     r"(?:tokens allowed|context length|context size) \(N|context size is N|n_ctx\W{1,4}N",
     r"> N|must be <= N|input length should be \[1, N",
 )
@@ -49,16 +53,18 @@ _OTHER_UNITS: dict[Unit, tuple[re.Pattern[str], re.Pattern[str]]] = {
     ),
     "images": (
         _any_of(
-            r"too many images|too much media|at most \d+ image|(up to|maximum of|more than) \d+ (images|documents)",
-            r"(max|maximum) (allowed )?(number of )?(images|data-uri)|number of images.{0,40}exceed",
-            r"many-image requests",
+            r"too many images|too much media|at most \d+ image",
+            r"(up to|maximum of|more than) \d+ (images|documents)",
+            r"(max|maximum) (allowed )?(number of )?(images|data-uri)",
+            r"number of images.{0,40}exceed|many-image requests",
         ),
         _any_of(r"> N|(?:at most|up to|maximum of|more than) N|(?:allowed|per request|limit)(?: is| of|:)? \(?N"),
     ),
     "bytes": (
         _any_of(
             r"request_too_large|(entity|payload|body|content) (is )?too large|string_above_max_length|string too long",
-            r"(payload|request|body|message|image) size.{0,40}exceed|exceeds the maximum (allowed number of bytes|size)",
+            r"(payload|request|body|message|image) size.{0,40}exceed",
+            r"exceeds the maximum (allowed number of bytes|size)",
             r"image exceeds \d+ ?mb|too many total text bytes|413 status code",
         ),
         _any_of(r"> N|maximum length N|(?:limit|maximum|size)(?: is| of|:)? \(?N ?(?:bytes|mi?b)"),
@@ -91,6 +97,8 @@ def overflow_in(status: int | None, body: Any) -> Overflow | None:
         prompt_tokens = (_size(_PROMPT[0], text) or _size(_PROMPT[1], text)) if counted else None
         window = _size(_WINDOW, text)
         return Overflow(window, prompt_tokens, "tokens", window)
+    if _OTHER_FIELD.search(text):
+        return None
     for unit, (sign, limit) in _OTHER_UNITS.items():
         if sign.search(text):
             return Overflow(of=unit, most=_MANY_IMAGES if "many-image" in text else _limit(limit, text))

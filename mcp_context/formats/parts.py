@@ -26,6 +26,7 @@ _MEDIA = ("image", "file", "media", "document", "audio", "video", "input_", "com
 _MIME_KEYS = ("media_type", "mediaType", "mimeType", "mime_type")
 _SOURCE_KEYS = ("source", "image_url", "inlineData", "inline_data", "fileData", "file", "input_audio", "data")
 _DATA_KEYS = ("data", "image", "image_url", "audio_url", "url", "file_data")
+_MIME_BY_WORD = {"image": "image/*", "screenshot": "image/*", "audio": "audio/*", "video": "video/*"}
 _REF = re.compile(r"ref=r\d{18}")
 
 
@@ -82,8 +83,13 @@ def media_part(block: dict[str, Any]) -> Part:
     elif ":" in data[:20]:
         data = ""
     kind = str(block.get("type"))
-    mime = mime or ("image/*" if "image" in kind or "screenshot" in kind else "application/octet-stream")
-    return Part("media", "", block, mime, data or None)
+    mime = mime or next((own for word, own in _MIME_BY_WORD.items() if word in kind), "application/octet-stream")
+    return Part("media", "", block, mime, _standard_base64(data) or None)
+
+
+def _standard_base64(data: str) -> str:
+    """google-genai's objects write their bytes in the URL-safe alphabet."""
+    return data.replace("-", "+").replace("_", "/")
 
 
 def text_of(parts: list[Part]) -> str:

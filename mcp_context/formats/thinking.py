@@ -3,21 +3,27 @@
 from typing import Any
 
 from mcp_context.formats import FORMATS
+from mcp_context.formats.base import options_of
 
 _HOMES = tuple(dict.fromkeys(key for each in FORMATS.values() for key in each.thinking_keys))
+_DETAILS = "reasoning_details"
 
 
 def signed_blocks(message: dict[str, Any]) -> list[dict[str, Any]]:
     if message.get("role") != "assistant":
         return []
-    return [block for key in _HOMES if isinstance(message.get(key), list) for block in message[key] if _signed(block)]
+    blocks = [block for key in _HOMES if isinstance(message.get(key), list) for block in message[key]]
+    found = _signed_in_options(message)
+    for block in blocks:
+        found += [block] if _signed(block) else _signed_in_options(block)
+    return found
 
 
 def without_thinking(message: dict[str, Any]) -> dict[str, Any]:
-    bare = dict(message)
+    bare = dict(_without_signed_options(message))
     for key in _HOMES:
         if isinstance(bare.get(key), list):
-            bare[key] = [block for block in bare[key] if not _signed(block)]
+            bare[key] = [_without_signed_options(block) for block in bare[key] if not _signed(block)]
             if key != "content" and not bare[key]:
                 del bare[key]
     return bare
@@ -29,4 +35,22 @@ def _signed(block: Any) -> bool:
         for each in FORMATS.values():
             if each.is_signed_thinking(block):
                 return True
+        return block.get("type") == "reasoning" and bool(_signed_in_options(block))
     return False
+
+
+def _signed_in_options(holder: Any) -> list[dict[str, Any]]:
+    """The AI SDK's OpenRouter provider keeps copies on the message, on its reasoning and on its calls."""
+    if not isinstance(holder, dict) or "providerOptions" not in holder:
+        return []
+    lists = (own[_DETAILS] for own in options_of(holder).values() if isinstance(own.get(_DETAILS), list))
+    return [detail for details in lists for detail in details if _signed(detail)]
+
+
+def _without_signed_options(holder: Any) -> Any:
+    if not _signed_in_options(holder):
+        return holder
+    options = holder["providerOptions"] | {name: without_thinking(own) for name, own in options_of(holder).items()}
+    rest = {name: own for name, own in options.items() if own}
+    bare = {key: value for key, value in holder.items() if key != "providerOptions"}
+    return bare | {"providerOptions": rest} if rest else bare
