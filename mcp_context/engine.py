@@ -1,13 +1,16 @@
 """The in-process API, where formats, shrinking and history meet. The MCP tools merely call it."""
 
+import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
 from mcp_context.api.options import (
     ArrayOptions,
     CompactOptions,
+    DeleteOptions,
     FitOptions,
     FoldOptions,
     GrepOptions,
@@ -34,7 +37,7 @@ from mcp_context.replies import FitReply, PruneReply, Reply, Truncation
 from mcp_context.search import grep, read
 from mcp_context.store import originals
 from mcp_context.store.links import Links
-from mcp_context.store.store import Conversation, Store, open_store
+from mcp_context.store.store import Conversation, Store, open_store, unknown_conversation
 
 AnyReply = TypeVar("AnyReply", bound=Reply)
 Outcome = TypeVar("Outcome")
@@ -50,7 +53,7 @@ class Engine:
     Args:
         store: A SQLite path, `:memory:`, a `postgresql://` URL or an open store. By default, the user's data folder.
         namespace: Engines in different namespaces see nothing of each other.
-        search_all: A search without a conversation, and the list of conversations, cover the whole namespace.
+        search_all: A search without a conversation, and the MCP list of conversations, cover the whole namespace.
         keep_rounds: The default for `fold_history`. With 0, `fit_context` too folds only at its threshold.
         summary_attempts: Answers that `compact_history` takes before it gives up.
         hint: What placeholders say in place of `read_history`; `{ref}` stands for the ref.
@@ -232,18 +235,50 @@ class Engine:
         """A conversation's messages as they were given, in the order of their arrival."""
         return originals.page(self.store, self.store.existing(self.namespace, conversation), page)
 
-    def conversations(self) -> list[Conversation]:
-        """The conversations in reach, last used first."""
+    def conversations(self, *, owner: str | None = None) -> list[Conversation]:
+        """All of the namespace's conversations, or one owner's, last used first."""
+        return self.store.conversations(self.namespace, owner=checked(DeleteOptions, {"owner": owner})["owner"])
+
+    def conversations_in_reach(self) -> list[Conversation]:
+        """What an MCP client may list: without `search_all`, only those that this engine has served it."""
         if self._search_all:
-            return self.store.conversations(self.namespace)
+            return self.conversations()
         found = (self.store.conversation(self.namespace, name) for name in self._directory.names())
         return sorted(filter(None, found), key=lambda conversation: -conversation.used)
 
-    def delete_conversation(self, conversation: str) -> None:
-        """Remove a conversation for good. Its refs then say that they were deleted."""
-        self.store.delete([self.store.existing(self.namespace, conversation)])
-        self._sessions.forget(conversation)
-        self._directory.forget(conversation)
+    def delete_conversation(self, conversation: str | None = None, *, owner: str | None = None) -> list[str]:
+        """Remove a conversation with its sub-agents', or all of an owner's, for good, and return their names.
+
+        Their refs then say that they were deleted. A fork stays, unless it is that owner's.
+        """
+        checked(DeleteOptions, {"conversation": conversation, "owner": owner})
+        if (conversation is None) == (owner is None):
+            raise InputError("Pass exactly one of `conversation` and `owner`.")
+        if conversation is None:
+            return self._delete([each.name for each in self.conversations(owner=owner)])
+        if not (deleted := self._delete([conversation])):
+            raise unknown_conversation(conversation)
+        return deleted
+
+    def delete_unused(self, older_than: timedelta, *, among: Collection[str] | None = None) -> list[str]:
+        """Remove the conversations that have not been used for this long, and return their names.
+
+        One stays while a sub-agent's is in use. With `among`, only those names and their sub-agents' can go.
+        """
+        if not isinstance(older_than, timedelta) or older_than < timedelta(0):
+            raise InputError("`older_than` must be a timedelta that is not negative, such as timedelta(days=30).")
+        if isinstance(among, str):
+            raise InputError("`among` must be a list of names.")
+        since = self._clock() - older_than.total_seconds()
+        unused = [each.name for each in self.store.unused(self.namespace, since)]
+        return self._delete([name for name in unused if among is None or name in among], since)
+
+    def _delete(self, names: list[str], unused_since: float = math.inf) -> list[str]:
+        deleted = [each.name for each in self.store.delete(self.namespace, names, unused_since=unused_since)]
+        for name in deleted:
+            self._sessions.forget(name)
+            self._directory.forget(name)
+        return deleted
 
     def _shrink(
         self,

@@ -131,6 +131,12 @@ AskingCursor = Annotated[str | None, _optional("Set by the host.")]
 
 
 @_closed
+class DeleteOptions(TypedDict, total=False):
+    conversation: Annotated[ConversationId | None, _optional("Its sub-agents' conversations go with it.")]
+    owner: Annotated[ConversationId | None, _optional("In place of `conversation`: all of this owner's.")]
+
+
+@_closed
 class GrepOptions(TypedDict, total=False):
     mode: Annotated[Literal["regex", "literal"], Field(default="regex")]
     context: Annotated[int, Field(default=0, ge=0, le=50, description="Lines around each hit.")]

@@ -2,6 +2,8 @@
 
 import re
 import time
+from collections.abc import Callable
+from datetime import timedelta
 from typing import Annotated
 
 import typer
@@ -24,18 +26,29 @@ _UNITS = {"s": "second", "min": "minute", "h": "hour", "d": "day", "w": "week", 
 
 @app.command()
 def delete(
-    conversations: Annotated[list[str], Argument(help="Names from `list`.")],
+    conversations: Annotated[list[str] | None, Argument(help="Names from `list`.")] = None,
+    owner: Annotated[str | None, Option(metavar="ID", help="In place of names: all of this owner's.")] = None,
     yes: YesOption = False,
     dry_run: DryRunOption = False,
-    everything: Annotated[bool, Option("--all", "-a", help="Look for these names in every namespace.")] = False,
+    everything: Annotated[bool, Option("--all", "-a", help="Look for them in every namespace.")] = False,
     as_json: JsonOption = False,
     store: StoreOption = None,
     namespace: NamespaceOption = None,
 ) -> None:
-    """Remove conversations for good, and free their disk."""
+    """Remove conversations for good, with their sub-agents', and free their disk."""
+    if bool(conversations) == bool(owner):
+        raise InputError("Give either the names of conversations, or --owner.")
     with open_scope(store, namespace, everything) as scope:
-        held = [scope.named(name) for name in dict.fromkeys(conversations)]
-        _remove(scope, held, yes=yes, dry_run=dry_run, as_json=as_json)
+        if owner:
+            held = [each for each in scope.conversations() if each.conversation.owner == owner]
+            note(f"{counted(len(held), 'conversation')} of that owner in {scope}.{scope.elsewhere}")
+        else:
+            held = list(dict.fromkeys(each for name in conversations or () for each in _with_sub_agents(scope, name)))
+
+        def remove(space: str, names: list[str]) -> list[str]:
+            return [each.name for each in scope.store.delete(space, names)]
+
+        _remove(scope, held, remove, yes=yes, dry_run=dry_run, as_json=as_json)
 
 
 @app.command()
@@ -49,22 +62,41 @@ def gc(
     namespace: NamespaceOption = None,
 ) -> None:
     """Remove the conversations that have not been used for some time, and free their disk."""
-    cutoff = time.time() - _seconds(older_than)
+    from mcp_context.engine import Engine
+
+    now = time.time()
+    age = min(_seconds(older_than), now)
     with open_scope(store, namespace, everything) as scope:
-        held = [each for each in scope.conversations() if each.conversation.used < cutoff]
+        held = [Held(space, each) for space in scope.namespaces for each in scope.store.unused(space, now - age)]
+        held.sort(key=lambda each: -each.conversation.used)
         note(f"{counted(len(held), 'conversation')} unused for {older_than} in {scope}.{scope.elsewhere}")
-        _remove(scope, held, yes=yes, dry_run=dry_run, as_json=as_json, unused_only=True)
+
+        def remove(space: str, names: list[str]) -> list[str]:
+            engine = Engine(scope.store, namespace=space, clock=lambda: now)
+            return engine.delete_unused(timedelta(seconds=age), among=set(names))
+
+        _remove(scope, held, remove, yes=yes, dry_run=dry_run, as_json=as_json)
+
+
+def _with_sub_agents(scope: Scope, name: str) -> list[Held]:
+    """They may be stored without the conversation that they worked for."""
+    found = [Held(space, each) for space in scope.namespaces for each in scope.store.with_sub_agents(space, name)]
+    if len({each.namespace for each in found}) == 1:
+        return found
+    space = scope.named(name).namespace
+    return [each for each in found if each.namespace == space]
 
 
 def _remove(
     scope: Scope,
     held: list[Held],
+    remove: Callable[[str, list[str]], list[str]],
     *,
     yes: bool,
     dry_run: bool,
     as_json: bool,
-    unused_only: bool = False,
 ) -> None:
+    """`remove` takes a namespace and names in it, and returns those that went."""
     if held and not as_json:
         scope.say(held)
     what = f"{counted(len(held), 'conversation')} with {size(sum(each.size for _, each in held))} of originals"
@@ -74,22 +106,20 @@ def _remove(
     elif held:
         if not yes:
             _confirm(f"Delete {what} for good? Placeholders that point there will stop working.")
-        if unused_only:  # one may have been resumed while the question stood
-            held = [each for each in held if _is_unchanged(scope, each)]
         before = scope.store.database.disk_bytes()
+        names: dict[str, list[str]] = {}
+        for space, conversation in held:
+            names.setdefault(space, []).append(conversation.name)
         with terminal.progress("Deleting", None):
-            scope.store.delete([each.conversation for each in held])
+            gone = {(space, name) for space in names for name in remove(space, names[space])}
+        # One may have been resumed while the question stood.
+        held = [each for each in held if (each.namespace, each.conversation.name) in gone]
         freed = max(before - scope.store.database.disk_bytes(), 0)
         note(f"Deleted {counted(len(held), 'conversation')}, which freed {size(freed)} of disk.")
     if as_json:
         terminal.say_json(
             {"conversations": [each.as_json() for each in held], "dry_run": dry_run, "freed_bytes": freed}
         )
-
-
-def _is_unchanged(scope: Scope, held: Held) -> bool:
-    now = scope.store.conversation_by_id(held.conversation.id)
-    return now is not None and now.used == held.conversation.used
 
 
 def _confirm(question: str) -> None:

@@ -113,7 +113,8 @@ def _behind(store: Store, namespace: str, name: str | None) -> list[Conversation
     behind = look()
     crowded = len(behind) > _UNINDEXED_CONVERSATIONS
     due = [each for each in behind if crowded or each.size - each.indexed_size > _UNINDEXED_BYTES]
-    with suppress(StoreError):  # a store that cannot be written can still be searched
+    # A store that is being written, or cannot be, is searched without the index.
+    with suppress(StoreError), store.database.without_waiting():
         for each in due:
             index.seal(store, each)
     return look() if due else behind

@@ -1,6 +1,5 @@
 """One engine as an MCP server, on no transport yet."""
 
-import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -18,6 +17,7 @@ from mcp_context.errors import ContextError, InputError, StoreError
 from mcp_context.server import resources
 from mcp_context.server.host_tools import host_tools
 from mcp_context.server.model_tools import model_tools
+from mcp_context.server.threads import to_reading_thread
 from mcp_context.server.tool import Call, Result, Tool, text_result
 
 logger = logging.getLogger(__name__)
@@ -124,7 +124,7 @@ class _Handlers:
         self, context: Context, question: Callable[[Engine, Any], Answer], about: object, error_data: object = None
     ) -> Answer:
         try:
-            return await asyncio.to_thread(question, self.engine, about)
+            return await to_reading_thread(question, self.engine, about)
         except Exception as error:
             code = types.INVALID_PARAMS if isinstance(error, InputError) else types.INTERNAL_ERROR
             raise MCPError(code, _explain(error, context.method), error_data) from None

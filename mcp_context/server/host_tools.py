@@ -11,8 +11,7 @@ from pydantic_core import to_json
 
 from mcp_context import replies
 from mcp_context.api import options as arguments
-from mcp_context.api.schemas import Schema, input_schema, object_schema
-from mcp_context.errors import InputError
+from mcp_context.api.schemas import Schema, input_schema
 from mcp_context.server.tool import Call, Result, Tool, text_result
 
 FIRST_STRUCTURED_REVISION = "2025-06-18"
@@ -42,6 +41,11 @@ _REPLY_FIELDS: dict[str, Schema] = {
     "text": {"type": "string"},
     "truncated": {"type": "boolean"},
     "ref": {"description": "The original's ref, or null when nothing was stored."},
+}
+
+_DELETION_FIELDS: dict[str, Schema] = {
+    "deleted": {"description": "The `conversation` that was given, or null."},
+    "conversations": {"type": "array", "description": "The ids of all that went."},
 }
 
 _EXAMPLE = {
@@ -113,10 +117,9 @@ def host_tools() -> Sequence[Tool]:
         Tool(
             types.Tool(
                 name="delete_conversation",
-                description="For the host. Remove a conversation and its originals for good.",
-                input_schema=object_schema({"conversation": {"type": "string"}}, ["conversation"])
-                | {"examples": [{"conversation": "example"}]},
-                output_schema={"type": "object", "properties": {"deleted": {"type": "string"}}},
+                description="For the host. Remove a conversation and its originals for good, or all of one owner's.",
+                input_schema=input_schema(arguments.DeleteOptions) | {"examples": [{"conversation": "example"}]},
+                output_schema={"type": "object", "properties": _DELETION_FIELDS},
                 annotations=types.ToolAnnotations(destructive_hint=True, open_world_hint=False),
             ),
             _delete,
@@ -150,11 +153,9 @@ def _tool(
 
 
 async def _delete(call: Call) -> Result:
-    name = call.arguments["conversation"]
-    if not isinstance(name, str):
-        raise InputError("`conversation` must be a string.")
-    await asyncio.to_thread(call.engine.delete_conversation, name)
-    return _structured(call, {"deleted": name}, "The conversation is deleted.")
+    names = await asyncio.to_thread(call.engine.delete_conversation, **call.arguments)
+    content = {"deleted": call.arguments.get("conversation"), "conversations": names}
+    return _structured(call, content, f"Deleted {len(names)} conversation{'s' * (len(names) != 1)}.")
 
 
 def _summary(reply: replies.Reply) -> str:

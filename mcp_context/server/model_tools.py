@@ -1,11 +1,10 @@
 """The tools that a model calls. They give no structured content, which some hosts would show in place of the text."""
 
-import asyncio
-
 from mcp import types
 
 from mcp_context import prompts
 from mcp_context.server.resources import standard_base64
+from mcp_context.server.threads import to_reading_thread
 from mcp_context.server.tool import Call, Result, Tool, text_result
 
 
@@ -27,11 +26,11 @@ def model_tools(*, bound: bool) -> list[Tool]:
 
 
 async def _grep(call: Call) -> Result:
-    return text_result(await asyncio.to_thread(call.engine.grep_history, **call.arguments))
+    return text_result(await to_reading_thread(call.engine.grep_history, **call.arguments))
 
 
 async def _read(call: Call) -> Result:
-    page = await asyncio.to_thread(call.engine.read_history, **call.arguments)
+    page = await to_reading_thread(call.engine.read_history, **call.arguments)
     result = text_result(page.text)
     for image in page.images:
         if data := standard_base64(image):

@@ -41,7 +41,7 @@ def listing(engine: Engine, cursor: str | None) -> types.ListResourcesResult:
         raise InputError("Unknown cursor. List the resources again from the start.")
     start = int(cursor or 0)
     end = start + LIST_PAGE
-    names = [conversation.name for conversation in engine.conversations()]
+    names = [conversation.name for conversation in engine.conversations_in_reach()]
     resources = [
         types.Resource(name=jsontext.well_formed(name), uri=_uri(name), mime_type=JSON_LINES)
         for name in names[start:end]
@@ -73,7 +73,7 @@ def complete(engine: Engine, params: types.CompleteRequestParams) -> types.Compl
     """Names of conversations in reach. Never refs: knowing one is what gives access to its result."""
     if params.argument.name != "conversation":
         return types.Completion(values=[])
-    names = [jsontext.well_formed(found.name) for found in engine.conversations()]
+    names = [jsontext.well_formed(found.name) for found in engine.conversations_in_reach()]
     names = [name for name in names if name.startswith(params.argument.value)]
     return types.Completion(values=names[:LIST_PAGE], total=len(names), has_more=len(names) > LIST_PAGE)
 
@@ -100,7 +100,7 @@ def _conversations(engine: Engine) -> str:
             "rounds": found.rounds,
             "bytes": found.size,
         }
-        for found in engine.conversations()
+        for found in engine.conversations_in_reach()
     ]
     return jsontext.line(rows)
 

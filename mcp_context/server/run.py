@@ -14,13 +14,12 @@ from mcp_context.search import index
 from mcp_context.server.app import build_server
 from mcp_context.server.logs import log_to_stderr
 from mcp_context.server.stdio import serve_stdio
+from mcp_context.server.threads import CALL_THREADS
 from mcp_context.store.store import Store, open_store
 
 logger = logging.getLogger(__name__)
 
 INDEX_SECONDS = 30
-CALL_THREADS = 64
-"""Calls mostly wait for the disk or the database, so a few slow ones should not take every thread."""
 
 
 def run(settings: Settings) -> None:
@@ -52,7 +51,7 @@ def run(settings: Settings) -> None:
 
 
 async def _with_threads(serving: Coroutine[None, None, None]) -> None:
-    # `asyncio.run` waits for these threads, so the store outlives every call.
+    # `asyncio.run` waits for these threads, so the store outlives every write.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(CALL_THREADS))
     await serving
 

@@ -13,7 +13,7 @@ Result = dict[str, Any]
 
 class Call(NamedTuple):
     engine: Engine
-    """Its methods block: call them through `asyncio.to_thread`."""
+    """Its methods block: call them as `threads.py` says."""
     arguments: dict[str, Any]
     """The required ones are there, and no unknown ones. Their values are unchecked."""
     protocol_version: str

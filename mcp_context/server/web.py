@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from hashlib import sha256
 from typing import Any
@@ -82,7 +83,8 @@ class _Gate:
         # By digest, so that the time of a look-up says nothing about a token.
         self._endpoints = {sha256(token.encode()).digest(): endpoints[token] for token in endpoints if token}
         self._store = store
-        self._ping: asyncio.Task[bool] | None = None
+        self._ping: asyncio.Future[bool] | None = None
+        self._pinger = ThreadPoolExecutor(1, "health")
         self._routes = Router([Route("/health", self._health)], default=self._for_token)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -96,9 +98,9 @@ class _Gate:
         await (endpoint.app if endpoint else _UNAUTHORIZED)(scope, receive, send)
 
     async def _health(self, request: Request) -> Response:
-        # Anyone may ask, so all who ask at once share one ping and one thread.
+        # Anyone may ask, so all who ask at once share one ping, on a thread that no call can take.
         if self._ping is None or self._ping.done():
-            self._ping = asyncio.create_task(asyncio.to_thread(self._store_is_up))
+            self._ping = asyncio.get_running_loop().run_in_executor(self._pinger, self._store_is_up)
         done, _ = await asyncio.wait([self._ping], timeout=_HEALTH_SECONDS)
         if done and done.pop().result():
             return JSONResponse({"status": "ok"})

@@ -1,6 +1,7 @@
 """What the store needs of a SQL database."""
 
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -12,6 +13,9 @@ from mcp_context.store.migrations import FORMAT_VERSION, MIGRATIONS, SEARCH_INDE
 
 LOCK_SECONDS = 60
 """How long a writer waits for another."""
+LOCKED = f"was locked by another writer for {LOCK_SECONDS} seconds. Try again"
+_LONGEST_PAUSE_SECONDS = 0.15
+"""Longer than SQLite sleeps between two looks at a lock."""
 
 RequiredWords = list[list[str]]
 """Pieces of words. A text qualifies when it holds at least one piece from each list."""
@@ -21,21 +25,28 @@ class Conflict(StoreError):
     """Another writer got there first. Nothing was written, and the change can be tried again."""
 
 
+class _Thread(threading.local):
+    connection: Connection | None = None
+    """Of the transaction that it is in."""
+    waits = True
+
+
 class Database(ABC):
     """A pool of connections. Its contexts raise Conflict for a lost race, and StoreError for any other failure."""
 
     _driver_error: type[Exception]
     _most_idle: int
     _column_types: ClassVar[dict[str, str]]
+    _turn_to_write: "threading.RLock | threading.Semaphore"
+    """Writers queue here before they take a connection, so that readers always get one."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         """For messages, so without a password."""
         self._idle: list[Connection] = []
-        self._thread = threading.local()
+        self._thread = _Thread()
         self._closed = False
         self._turn_to_connect: AbstractContextManager[Any] = nullcontext()
-        self._turn_to_write: AbstractContextManager[Any] = nullcontext()
 
     def open(self) -> Self:
         """Make the tables where there is nothing yet, upgrade an older format, and refuse what is not our store."""
@@ -56,7 +67,7 @@ class Database(ABC):
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        if held := getattr(self._thread, "connection", None):
+        if held := self._thread.connection:
             yield held
             return
         with self._turn_to_connect:
@@ -76,14 +87,14 @@ class Database(ABC):
 
         With `alone`, no other transaction runs meanwhile.
         """
-        if held := getattr(self._thread, "connection", None):
+        if held := self._thread.connection:
             yield held
             return
-        with self._turn_to_write, self.reading() as connection:
+        with self._writers_turn(), self.reading() as connection:
             try:
                 self._thread.connection = connection
                 # A newer release may have upgraded the store since it was opened.
-                self._check_version(self._begin(connection, alone))
+                self._check_version(self._begin(connection, alone=alone, waits=self._thread.waits))
                 yield connection
                 connection.commit()
             except BaseException:
@@ -91,6 +102,16 @@ class Database(ABC):
                 raise
             finally:
                 self._thread.connection = None
+            self._after_commit(connection)
+
+    @contextmanager
+    def without_waiting(self) -> Iterator[None]:
+        """For writes that a read can do without. Where another writer is in the way, they raise StoreError at once."""
+        waited, self._thread.waits = self._thread.waits, False
+        try:
+            yield
+        finally:
+            self._thread.waits = waited
 
     def close(self) -> None:
         self._closed = True
@@ -128,7 +149,7 @@ class Database(ABC):
     def _connect(self) -> Connection: ...
 
     @abstractmethod
-    def _begin(self, connection: Connection, alone: bool) -> int:
+    def _begin(self, connection: Connection, *, alone: bool, waits: bool) -> int:
         """Returns the store's format version."""
 
     @abstractmethod
@@ -153,6 +174,19 @@ class Database(ABC):
     def _define(self, connection: Connection, statements: Iterable[str]) -> None:
         for statement in statements:
             connection.execute(statement.format_map(self._column_types))
+
+    @contextmanager
+    def _writers_turn(self) -> Iterator[None]:
+        if not self._turn_to_write.acquire(timeout=LOCK_SECONDS if self._thread.waits else 0):
+            raise StoreError(f"The store {self.name} {LOCKED}.")
+        try:
+            yield
+        finally:
+            self._turn_to_write.release()
+
+    def _after_commit(self, connection: Connection) -> None:
+        """Upkeep, which must not fail the write."""
+        return
 
     def _is_alive(self, connection: Connection) -> bool:
         return True
@@ -187,6 +221,17 @@ class Database(ABC):
             connection.close()
         else:
             self._idle.append(connection)
+
+
+@contextmanager
+def giving_way() -> Iterator[None]:
+    """Around one step of a long job: afterwards, leave the store to other writers for as long as the step took.
+
+    Nothing makes SQLite's lock fair. Those who wait for it only look now and then.
+    """
+    start = time.monotonic()
+    yield
+    time.sleep(min(time.monotonic() - start, _LONGEST_PAUSE_SECONDS))
 
 
 def each_with_any(required: RequiredWords, condition: str) -> str:

@@ -15,7 +15,7 @@ from mcp_context.store.connection import Connection, Rows
 from mcp_context.store.database import LOCK_SECONDS, Database, RequiredWords, each_with_any
 from mcp_context.store.migrations import FORMAT_VERSION
 
-_CONNECTIONS = 10
+_CONNECTIONS, _WRITERS = 10, 7
 _LOCK = int.from_bytes(b"mcpc")
 """The key of the advisory lock that writers share, unless they must be alone."""
 # The URL may override these. Without them, a database that vanished would hold each call for many minutes.
@@ -69,13 +69,14 @@ class Postgres(Database):
         where = (self._options.get("host") or os.environ.get("PGHOST"), self._options.get("dbname"))
         super().__init__(f"postgresql://{'/'.join(part or '' for part in where)}")
         self._turn_to_connect = threading.BoundedSemaphore(_CONNECTIONS)
+        self._turn_to_write = threading.BoundedSemaphore(_WRITERS)
 
     def holding_words(self, required: RequiredWords, *, among_few: bool = False) -> tuple[str, list[Any]]:
         patterns = ["%" + word.replace("_", "\\_") + "%" for choices in required for word in choices]
         return each_with_any(required, "words LIKE ?"), patterns
 
     def reclaim(self) -> None:
-        with self.reading() as connection:
+        with self._writers_turn(), self.reading() as connection:
             connection.execute("VACUUM conversations, records, blobs, segments, mirrors, ledger")
 
     def disk_bytes(self) -> int:
@@ -98,8 +99,10 @@ class Postgres(Database):
             return False
         return True
 
-    def _begin(self, connection: Connection, alone: bool) -> int:
+    def _begin(self, connection: Connection, *, alone: bool, waits: bool) -> int:
         connection.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+        if not waits:
+            connection.execute("SET LOCAL lock_timeout = '1ms'")
         lock = "pg_advisory_xact_lock" if alone else "pg_advisory_xact_lock_shared"
         return int(connection.execute(f"SELECT version, {lock}({_LOCK}) FROM store_format").fetchone()[0])
 

@@ -8,12 +8,13 @@ import sqlite3
 import threading
 import time
 import weakref
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any, ClassVar
 
 from mcp_context.errors import StoreError
+from mcp_context.store import sqlite_log
 from mcp_context.store.connection import Connection
-from mcp_context.store.database import LOCK_SECONDS, Database, RequiredWords, each_with_any
+from mcp_context.store.database import LOCK_SECONDS, LOCKED, Database, RequiredWords, each_with_any
 from mcp_context.store.migrations import FORMAT_VERSION
 
 MEMORY = ":memory:"
@@ -24,7 +25,7 @@ _PRAGMAS = (
     "fullfsync=ON",
     "secure_delete=ON",
     "foreign_keys=ON",
-    f"journal_size_limit={2**22}",
+    *sqlite_log.PRAGMAS,
 )
 _WORD_INDEX = [
     "DROP TABLE IF EXISTS segment_words",
@@ -41,7 +42,7 @@ _CAUSES = {
     sqlite3.SQLITE_IOERR: "had a disk error. Check that the disk is not full or failing, and try again",
     sqlite3.SQLITE_READONLY: "is read-only. Make the file and its folder writable",
     sqlite3.SQLITE_CANTOPEN: "cannot be opened. Check that it is a file, and that it and its folder are writable",
-    sqlite3.SQLITE_BUSY: f"was locked by another process for {LOCK_SECONDS} seconds. Try again",
+    sqlite3.SQLITE_BUSY: LOCKED,
     sqlite3.SQLITE_CORRUPT: _DAMAGED,
     sqlite3.SQLITE_NOTADB: _DAMAGED,
 }
@@ -111,10 +112,20 @@ class Sqlite(Database):
             raise StoreError(f"The store {self.name} {_DAMAGED}.") from None
         return connection
 
-    def _begin(self, connection: Connection, alone: bool) -> int:
+    def _begin(self, connection: Connection, *, alone: bool, waits: bool) -> int:
         self._check_in_place()
-        connection.execute("BEGIN IMMEDIATE")
+        _lock(connection, waits=waits)
         return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+    def _after_commit(self, connection: Connection) -> None:
+        if self._file and sqlite_log.size(self.name) > sqlite_log.MOST_BYTES:
+            # The log has the commit, and the next writer tries again.
+            with suppress(StoreError), self.reading() as other:
+                _lock(connection, waits=False)
+                try:
+                    sqlite_log.checkpoint(other)
+                finally:
+                    connection.rollback()
 
     def _explain(self, error: sqlite3.Error) -> StoreError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
@@ -134,7 +145,7 @@ class Sqlite(Database):
     def _find_or_create(self) -> os.stat_result:
         try:
             with _creating:
-                logged, size = _size_of(f"{self.name}-wal"), _size_of(self.name)
+                logged, size = sqlite_log.size(self.name), _size_of(self.name)
                 # SQLite would take a missing or one-byte file for a new store, and discard the log beside it.
                 # Only a full disk leaves part of a page, and then the log has the rest.
                 if size < _SMALLEST_PAGE if logged else size % _SMALLEST_PAGE:
@@ -174,6 +185,17 @@ class Sqlite(Database):
             raise StoreError(f"The store {self.name} {_DAMAGED}.")
         self._check_version(version)
         return version if tables else 0
+
+
+def _lock(connection: Connection, *, waits: bool) -> None:
+    if waits:
+        connection.execute("BEGIN IMMEDIATE")
+        return
+    connection.execute("PRAGMA busy_timeout=0")
+    try:
+        connection.execute("BEGIN IMMEDIATE")
+    finally:
+        connection.execute(f"PRAGMA busy_timeout={1000 * LOCK_SECONDS}")
 
 
 def _set_file_modes(connection: Connection) -> None:

@@ -1,12 +1,13 @@
 """Conversations and their records, on any of the databases. Records are never changed, and only the user deletes."""
 
+import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from mcp_context.errors import InputError, NotFound, StoreError
 from mcp_context.store import deletion, links, packing
-from mcp_context.store.database import Conflict, Database
+from mcp_context.store.database import Conflict, Database, giving_way
 from mcp_context.store.links import NO_LINKS, Links
 from mcp_context.store.records import REF, Record
 from mcp_context.store.rows import SELECT_RECORDS, Encoded, decode_name, decode_record, encode_name, encode_records
@@ -55,13 +56,30 @@ class Store:
     def namespaces(self) -> list[str]:
         return sorted(decode_name(row[0]) for row in self._rows("SELECT DISTINCT namespace FROM conversations"))
 
-    def conversations(self, namespace: str, *, unindexed: bool = False) -> list[Conversation]:
+    def conversations(self, namespace: str, *, owner: str | None = None, unindexed: bool = False) -> list[Conversation]:
         """Last used first."""
-        only = " AND indexed_size < size" if unindexed else ""
-        rows = self._rows(
-            f"{_SELECT_CONVERSATIONS} WHERE namespace = ?{only} ORDER BY used DESC, id DESC", encode_name(namespace)
-        )
-        return [_conversation(row) for row in rows]
+        only, owned = ("", []) if owner is None else (" AND owner = ?", [encode_name(owner)])
+        only += " AND indexed_size < size" if unindexed else ""
+        query = f"{_SELECT_CONVERSATIONS} WHERE namespace = ?{only} ORDER BY used DESC, id DESC"
+        return [_conversation(row) for row in self._rows(query, encode_name(namespace), *owned)]
+
+    def with_sub_agents(self, namespace: str, name: str) -> list[Conversation]:
+        """A conversation, if it is stored, and then its sub-agents' at any depth."""
+        own = self.conversation(namespace, name)
+        family, names = [own] if own else [], [name]
+        query = f"{_SELECT_CONVERSATIONS} WHERE namespace = ? AND parent = ? AND forked_at IS NULL AND name != ?"
+        for parent in names:
+            # Each has one parent, so only the first can be reached twice.
+            children = map(_conversation, self._rows(query, *map(encode_name, (namespace, parent, name))))
+            for child in children:
+                family.append(child)
+                names.append(child.name)
+        return family
+
+    def unused(self, namespace: str, since: float) -> list[Conversation]:
+        """Those that were last used before then, as were all their sub-agents'."""
+        stale = (each for each in self.conversations(namespace) if each.used < since)
+        return [each for each in stale if _all_unused(self.with_sub_agents(namespace, each.name), since)]
 
     def with_opening(self, namespace: str, digest: bytes, most: int) -> list[Conversation]:
         """Last used first."""
@@ -81,10 +99,7 @@ class Store:
     def existing(self, namespace: str, name: str) -> Conversation:
         found = self.conversation(namespace, name)
         if found is None:
-            raise NotFound(
-                f"Unknown conversation {name[:80]!r}: nothing is stored under that id. Use the id from a reply of "
-                "fold_history, prune_results, fit_context or truncate_output, the calls that fill the store."
-            )
+            raise unknown_conversation(name)
         return found
 
     def claim(self, namespace: str, name: str, at: float) -> Conversation:
@@ -195,12 +210,21 @@ class Store:
         with self.database.writing() as connection:
             connection.execute("INSERT INTO mirrors VALUES (?, ?) ON CONFLICT DO NOTHING", row)
 
-    def delete(self, conversations: Sequence[Conversation]) -> None:
-        """Remove conversations from the files, the index and their mirrors. Only refs and names are remembered."""
-        for conversation in conversations:
-            with self.database.writing(alone=True) as connection:
-                deletion.erase(connection, conversation.id)
-        self.database.reclaim()
+    def delete(self, namespace: str, names: Iterable[str], *, unused_since: float = math.inf) -> list[Conversation]:
+        """Remove conversations with their sub-agents' from the files, the index and their mirrors, and return them.
+
+        Only refs and names are remembered. One that has been used since `unused_since`, even just now, stays.
+        """
+        deleted: list[Conversation] = []
+        for name in names:
+            with giving_way(), self.database.writing(alone=True) as connection:
+                if _all_unused(family := self.with_sub_agents(namespace, name), unused_since):
+                    for each in family:
+                        deletion.erase(connection, each.id)
+                    deleted += family
+        if deleted:
+            self.database.reclaim()
+        return deleted
 
     def _append(
         self, namespace: str, conversation: Conversation, encoded: Encoded, rounds: int | None, given: Links
@@ -263,6 +287,17 @@ def default_location() -> str:
     from platformdirs import user_data_path
 
     return str(user_data_path("mcp-context", appauthor=False) / "history.db")
+
+
+def unknown_conversation(name: str) -> NotFound:
+    return NotFound(
+        f"Unknown conversation {name[:80]!r}: nothing is stored under that id. Use the id from a reply of "
+        "fold_history, prune_results, fit_context or truncate_output, the calls that fill the store."
+    )
+
+
+def _all_unused(conversations: list[Conversation], since: float) -> bool:
+    return all(each.used < since for each in conversations)
 
 
 def _conversation(row: Any) -> Conversation:

@@ -63,7 +63,7 @@ class TestUnnamed:
     def test_a_shared_engine_requires_a_name(self, engine):
         shared = Engine(engine.store, shared=True)
         shared.fold_history(OPENAI.conversation(1), conversation="private")
-        assert shared.conversations() == []
+        assert shared.conversations_in_reach() == []
         for call, argument in ((shared.fold_history, []), (shared.truncate_output, "x"), (shared.grep_history, "x")):
             with pytest.raises(InputError, match="`conversation` is required"):
                 call(argument)
@@ -73,8 +73,8 @@ class TestReach:
     def test_only_search_all_covers_what_other_processes_stored(self, engine):
         engine.fold_history(OPENAI.conversation(1), conversation="c")
         plain, wide = Engine(engine.store), Engine(engine.store, search_all=True)
-        assert ("fact_0" in plain.grep_history("fact_"), plain.conversations()) == (False, [])
-        assert ("fact_0" in wide.grep_history("fact_"), len(wide.conversations())) == (True, 1)
+        assert ("fact_0" in plain.grep_history("fact_"), plain.conversations_in_reach()) == (False, [])
+        assert ("fact_0" in wide.grep_history("fact_"), len(wide.conversations_in_reach())) == (True, 1)
 
     def test_namespaces_share_nothing_even_under_one_name(self, engine):
         first = engine.fold_history(OPENAI.conversation(8), conversation="c")

@@ -97,7 +97,7 @@ async def test_an_image_is_read_back_as_an_image(client, data):
 
 async def test_a_deleted_conversations_refs_say_so(client):
     folded = await call(client, "fold_history", messages=conversation(), conversation="c", timing="now")
-    assert await call(client, "delete_conversation", conversation="c") == {"deleted": "c"}
+    assert await call(client, "delete_conversation", conversation="c") == {"deleted": "c", "conversations": ["c"]}
     assert "deleted" in await error_of(client, "read_history", ref=folded["refs"][0])
 
 

@@ -43,7 +43,7 @@ def test_no_piece_of_a_deleted_conversation_is_left_in_the_files(path):
         for doomed, kept in ((held[:4], held[4:]), (held[4:9], held[9:])):
             values, size = (stored_values(store, doomed), stored_values(store, kept)), store.database.disk_bytes()
             assert any(traces(path.parent, *values))
-            store.delete(doomed)
+            store.delete("default", [each.name for each in doomed])
             assert not any(traces(path.parent, *values)) and path.stat().st_size < size
 
 
@@ -55,7 +55,7 @@ def test_the_word_index_forgets_a_deleted_conversation(path):
         # The index leaves out the first bytes of a term that it shares with the one before.
         trace = "密鍵".encode()
         assert any(trace in block for (block,) in rows(store, "SELECT block FROM segment_words_data"))
-        store.delete([doomed])
+        store.delete("default", [doomed.name])
         assert trace not in b"".join(files_in(path.parent).values())
 
 

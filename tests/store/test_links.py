@@ -17,13 +17,13 @@ def test_a_ref_is_deleted_only_when_no_copy_in_reach_is_left(store):
     assert store.locate("default", record.ref) == (parent, 1)
     assert store.locate("default", record.ref, "fork") == (fork, 0)
 
-    store.delete([parent])
+    store.delete("default", [parent.name])
     assert links_of(store) == {"fork": (None, None, 2)}
     assert store.record("default", record.ref).body == record.body and not store.deleted_from("default", record.ref)
     with pytest.raises(NotFound, match="deleted"):
         store.locate("default", record.ref, "parent")
 
-    store.delete([fork])
+    store.delete("default", [fork.name])
     for name, cause in ((None, "deleted"), ("parent", "deleted"), ("fork", "deleted"), ("other", "Unknown ref")):
         with pytest.raises(NotFound, match=cause):
             store.locate("default", record.ref, name)

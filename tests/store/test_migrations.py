@@ -101,7 +101,7 @@ def test_ledger_rows_go_with_their_conversation(old):
                 " VALUES (?, 0, 900, 600, 800, 500)",
                 [(doomed.id,), (kept.id,)],
             )
-        store.delete([doomed])
+        store.delete("default", [doomed.name])
         assert rows(store, "SELECT conversation FROM ledger") == [(kept.id,)]
 
 

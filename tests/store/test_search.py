@@ -118,7 +118,7 @@ def test_a_search_survives_indexing_and_deletion_by_another_process(store, monke
     hits = search(store, "default", Pattern("match"))
     first = next(hits)
     index.update(store, "default")
-    store.delete([held[1]])
+    store.delete("default", [held[1].name])
     assert [(hit.record.at, hit.record.seq) for hit in [first, *hits]] == [(at, n) for at in (3, 1) for n in (2, 1, 0)]
 
 

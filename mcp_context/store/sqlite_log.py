@@ -1,0 +1,27 @@
+"""SQLite's write-ahead log, which is only ever copied into the file while the write lock is held.
+
+In most releases before 3.51.3, a checkpoint can miss that a writer has just started the log afresh, and then marks that
+writer's commits as copied when they are not (https://sqlite.org/wal.html#walresetbug). SQLite's automatic checkpoints
+run after the write lock is released. Its blocking ones take that lock, but go on without it when they time out.
+"""
+
+import os
+
+from mcp_context.store.connection import Connection
+
+MOST_BYTES = 2**22
+"""A longer log is due for a checkpoint. The first commit after that cuts it back to this."""
+PRAGMAS = ("wal_autocheckpoint=0", f"journal_size_limit={MOST_BYTES}")
+
+
+def size(store: str) -> int:
+    try:
+        return os.path.getsize(f"{store}-wal")  # noqa: PTH202
+    except OSError:  # the log goes when its last user closes the store
+        return 0
+
+
+def checkpoint(connection: Connection) -> bool:
+    """While another connection holds the write lock: copy the log, and say whether readers let all of it be copied."""
+    busy, logged, copied = connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+    return bool(not busy and copied == logged)
