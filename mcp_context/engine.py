@@ -186,7 +186,7 @@ class Engine:
         max_bytes = options["max_bytes"] or self.policy.max_bytes
         self._directory.require(name)
         fits = len(text.encode(errors="surrogatepass")) <= max_bytes
-        if fits or self.outputs.spares(tool, None) or self.policy.is_private(tool, None, text):
+        if fits or self.outputs.spares(tool, None, text) or self.policy.is_private(tool, None, text):
             return Truncation(text=well_formed(text), truncated=False, ref=None, conversation=name)
         return self.archive_output(
             text,

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from mcp_context import jsontext
+from mcp_context.config.calls import reads_file
 from mcp_context.config.policy import Policy, is_retrieval
 from mcp_context.conversation.pointers import Pointer
-from mcp_context.policy.calls import reads_file
 from mcp_context.policy.truncate import truncate
 from mcp_context.store.archive import archive_output
 from mcp_context.store.links import NO_LINKS, Links
@@ -44,10 +44,11 @@ class Outputs:
 
         `room` lowers the limit in bytes, as where the host has made a preview itself, which ours must not outgrow.
         """
-        if not text or is_retrieval(tool):
+        if not text or is_retrieval(tool, arguments):
             return None
-        max_bytes = None if self.spares(tool, arguments) else min(self.policy.max_bytes, room or self.policy.max_bytes)
-        _, cut = self.archive(conversation, tool, arguments, text, max_bytes)
+        max_bytes = min(self.policy.max_bytes, room or self.policy.max_bytes)
+        spared = self.spares(tool, arguments, text)
+        _, cut = self.archive(conversation, tool, arguments, text, None if spared else max_bytes)
         return cut
 
     def archive(
@@ -64,9 +65,14 @@ class Outputs:
             self.mirror.update(conversation)
         return ref, truncate(text, max_bytes, ref, self.pointer(conversation)) if max_bytes else None
 
-    def spares(self, tool: str, arguments: Any) -> bool:
+    def spares(self, tool: str, arguments: Any, text: str) -> bool:
         """Whether this call's result is left whole, however long."""
-        return is_retrieval(tool) or self.policy.keeps_whole(tool) or reads_file(tool, arguments)
+        return (
+            is_retrieval(tool, arguments)
+            or self.policy.keeps_whole(tool)
+            or reads_file(tool, arguments)
+            or self.policy.instruction_key(tool, arguments, text) is not None
+        )
 
     def pointer(self, conversation: str) -> Pointer:
         return Pointer(self.mirror.hint(conversation) if self.mirror and self._hint is None else self._hint)

@@ -211,7 +211,7 @@ def _explain(receipt: Receipt) -> None:
     space = f"the namespace {namespace_of(receipt.project)}" if receipt.project else "one namespace for each repository"
     say(f"\n{recipe_for(receipt.host).gives}")
     say(f"Stored, unencrypted and until you delete it, in {without_secrets(receipt.store)}, in {space}.")
-    say(f"Not stored: calls that name {', '.join(chosen.private_paths)}.")
+    say(f"Not stored: calls that open {', '.join(['.env and other credential files', *chosen.private_paths])}.")
     if chosen.private_tools:
         say(f"Not stored: calls of {', '.join(chosen.private_tools)}.")
 

@@ -1,5 +1,6 @@
 """Truncating results before they are first sent, which costs neither cache nor reasoning."""
 
+from mcp_context.config.calls import reads_file
 from mcp_context.config.policy import is_retrieval
 from mcp_context.conversation import tokens
 from mcp_context.conversation.branch import Result
@@ -7,7 +8,6 @@ from mcp_context.conversation.decisions import Card, Cut
 from mcp_context.conversation.draft import Draft
 from mcp_context.errors import InputError
 from mcp_context.policy import plans
-from mcp_context.policy.calls import reads_file
 from mcp_context.policy.plans import Plan
 from mcp_context.policy.truncate import truncate
 

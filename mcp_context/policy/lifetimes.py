@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 
 from mcp_context import jsontext
+from mcp_context.config.calls import purpose_of
 from mcp_context.config.policy import is_retrieval
 from mcp_context.conversation.branch import Branch, Entry, Result
 from mcp_context.conversation.facts import ResultFacts
 from mcp_context.formats.base import Call
-from mcp_context.policy.calls import purpose_of
 
 # In rounds.
 SHORTEST = 2

@@ -49,7 +49,7 @@ class Record(NamedTuple):
         """A message's text with blank lines for its calls to the retrieval tools."""
         reading, text = FORMATS[self.meta["format"]].read(self.body), self.text()
         for call in reading.calls:
-            if is_retrieval(call.tool):
+            if is_retrieval(call.tool, call.arguments):
                 text = text.replace(call.written(), "\n" * call.written().count("\n"), 1)
         return text
 

@@ -23,7 +23,7 @@ from mcp_context.config.policy import Policy, is_retrieval
         ("vault", "cat .env", True),
         ("vault", "cat .env*", True),
         ("vault", "cat ../.env.local", True),
-        ("vault", "grep process.env.PORT .envrc", False),
+        ("vault", "grep process.env.PORT .environment", False),
     ],
 )
 def test_a_private_path_is_known_however_a_call_spells_it(pattern, text, private):

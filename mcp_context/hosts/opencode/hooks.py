@@ -23,7 +23,7 @@ def after_tool(engine: Engine, event: Event) -> Event:
         at_risk = size > engine.policy.max_bytes or text.count("\n") >= 2000
     else:
         is_long = size > engine.policy.max_bytes
-        at_risk = bool(path) or (is_long and not engine.outputs.spares(event["tool"], event["args"]))
+        at_risk = bool(path) or (is_long and not engine.outputs.spares(event["tool"], event["args"], text))
     whole = spilled(path) if path else text
     if whole is None or not at_risk:
         return {}

@@ -8,8 +8,10 @@ Purpose = Literal["code", "prose", "output", "other"]
 
 _READERS = re.compile(r"(?i)(?:^|[_.:/-])(?:read|view|open|cat)(?:_?(?:many_|text_|multiple_)?files?)?$")
 _SEARCHERS = re.compile(r"(?i)(?:^|[_.:/-])(?:grep|glob|ls|list_dir(?:ectory)?|grep_search|search_file_content)$")
+_LISTERS = r"(?i)(?:^|[_.:/-])(?:glob|ls|list_(?:dir(?:ectory)?|files)|directory_tree)$"
 _SHELLS = re.compile(r"(?i)bash|shell|exec_command|terminal")
 _PATH_KEYS = ("file_path", "filePath", "path", "absolute_path", "filename", "file", "target_file")
+_PATHS_KEYS = ("paths", "files", "include")
 # One plain command that prints files, perhaps after `cd` and before a filter that picks lines.
 _SHELL_READ = re.compile(
     r"\s*(?:cd\s+\S+\s*&&\s*)?(?:cat|nl|head|tail|sed\s+-n)\s(?:[^|;&<>\n]*\s)?([^\s|;&<>]+)"
@@ -24,7 +26,7 @@ def file_read(tool: str, arguments: Any) -> str | None:
     """The file that the call asks to see, if that is what it does."""
     if not isinstance(arguments, dict):
         return None
-    command = _command(arguments)
+    command = command_of(arguments)
     if _READERS.search(tool) or command == "view":
         return next((arguments[key] for key in _PATH_KEYS if isinstance(arguments.get(key), str)), tool)
     found = _SHELL_READ.fullmatch(command) if 0 < len(command) < _COMMAND_CHARS else None
@@ -45,12 +47,26 @@ def purpose_of(tool: str, arguments: Any) -> tuple[Purpose, str | None]:
         with_context = any(arguments.get(key) for key in ("-A", "-B", "-C", "context"))
         return "code" if with_context else "output", None
     if _SHELLS.search(tool):
-        command = _command(arguments)[:_COMMAND_CHARS]
+        command = command_of(arguments)[:_COMMAND_CHARS]
         return "code" if "<<" not in command and _SHOWS_CODE.search(command) else "output", None
     return "other", None
 
 
-def _command(arguments: dict[str, Any]) -> str:
+def lists_files(tool: str) -> bool:
+    return bool(re.search(_LISTERS, tool))
+
+
+def files_named(arguments: Any) -> list[str]:
+    if not isinstance(arguments, dict):
+        return []
+    values = (arguments[key] for key in (*_PATH_KEYS, *_PATHS_KEYS) if key in arguments)
+    return [file for value in values for file in (value if isinstance(value, list) else [value]) if type(file) is str]
+
+
+def command_of(arguments: Any) -> str:
+    """Or the script, for a tool that takes plain text."""
+    if not isinstance(arguments, dict):
+        return arguments if isinstance(arguments, str) else ""
     command = arguments.get("command") or arguments.get("cmd")
     if isinstance(command, list) and command:
         command = command[-1]

@@ -1,0 +1,114 @@
+"""Finding private paths in a text. Hooks import this, so it compiles nothing until a text comes close to one."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+CREDENTIAL_FILES = (
+    *(".env", ".env.*", ".env-*", ".env_*", "*.env", ".envrc", ".dev.vars"),
+    *("*.pem", "*.key", "*.p12", "*.pfx", "*.ppk", "*.jks", "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*"),
+    *(".ssh", ".gnupg", ".aws", ".azure/*token*", ".config/gcloud", ".kube/config", ".docker/config.json"),
+    *(".npmrc", ".pypirc", ".netrc", "_netrc", ".pgpass", ".my.cnf", ".htpasswd", ".s3cfg", ".vault-token"),
+    *(".git-credentials", "*credentials.json", "credentials.toml", "credentials.tfrc.json", ".gem/credentials"),
+    *("gh/hosts.yml", ".codex/auth.json", "opencode/auth.json", "oauth_creds.json", "huggingface/token"),
+    *("client_secret*.json", "service?account*.json", "secrets.json", "secrets.y*ml", "secrets.toml"),
+    *("*.tfstate", "*.tfstate.backup", "*.tfvars"),
+)
+
+_BETWEEN_NAMES = r"""\s/'"`|;&<>(){}\[\],=:@\0"""
+_IN_A_NAME = f"[^{_BETWEEN_NAMES}]"
+_NAME_CHARS = 255
+# Public halves, templates that are meant to be committed, source code, and a Python environment that is named `.env`.
+_HARMLESS = (
+    r".*[._-](?:pub|example|sample|template|tmpl|dist|ts|js|mjs|py|md)|\.?(?:example|sample|template)\.\w+"
+    r"|\.ssh/(?:config|known_hosts|authorized_keys)|\.env/(?:bin|lib|lib64|scripts)(?:/.*)?"
+)
+_OBJECTS = r"(?:.*\.)?(?:process|meta|os|self|this|deno|bun|rails|ctx|request|event|e)\.(?:env|key)"
+
+Span = tuple[int, int]
+
+
+def plain(text: str) -> str:
+    """In lower case and with forward slashes, which is how paths are compared."""
+    return text.lower().replace("\\ ", " ").replace("\\", "/")
+
+
+class Paths:
+    """Whole names anywhere in a path, since a command may spell one file from any folder. Texts must be `plain`."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._patterns = [_Pattern(pattern) for pattern in patterns]
+
+    def may_be_in(self, text: str) -> bool:
+        return any(pattern.literal in text for pattern in self._patterns)
+
+    def found_in(self, text: str) -> Iterator[Span]:
+        for pattern in self._patterns:
+            if pattern.literal in text:
+                yield from (found.span() for found in pattern.regex.finditer(text))
+
+    def covers(self, text: str, span: Span, in_code: bool) -> bool:
+        """Whether what was found there is private. `in_code`: it may also be an attribute, as in `config.env`."""
+        return True
+
+
+class CredentialFiles(Paths):
+    """The defaults. Nobody chose them for the project at hand, so they leave out what only looks like one."""
+
+    def __init__(self) -> None:
+        super().__init__(CREDENTIAL_FILES)
+
+    def covers(self, text: str, span: Span, in_code: bool) -> bool:
+        before, after = around(text, span)
+        stem = re.split(f"[{_BETWEEN_NAMES}]", before)[-1]
+        name = stem + text[slice(*span)]
+        if re.fullmatch(_HARMLESS, name + re.split(r"[^\w./-]", after)[0]):
+            return False
+        before = before.removesuffix(stem)
+        if not (stem and name.endswith((".env", ".key"))) or before.endswith("/"):
+            return True
+        return not (re.fullmatch(_OBJECTS, name) or (in_code and _reads_as_code(before, after)))
+
+
+def around(text: str, span: Span, chars: int = _NAME_CHARS) -> tuple[str, str]:
+    """What stands before and after on the same line."""
+    start, end = span
+    return text[max(start - chars, 0) : start].rpartition("\n")[2], text[end : end + chars].partition("\n")[0]
+
+
+def _reads_as_code(before: str, after: str) -> bool:
+    """In code, the name of a file is in quotes. In a shell it is a word among words."""
+    if before.endswith(("'", '"')) and after.startswith(before[-1]):
+        return False
+    opens_a_value = r"(?:[(\[{!]|[=,:+] |\b(?:if|in|not|and|or|return|assert|await) |^\s+)$"
+    return bool(re.search(opens_a_value, before) or re.match(r"[(\[,?]| ?[=!]=| = ", after))
+
+
+class _Pattern:
+    def __init__(self, pattern: str) -> None:
+        pattern = plain(pattern)
+        if pattern.startswith("/") or pattern[1:2] == ":":
+            home = plain(os.path.expanduser("~")).rstrip("/")  # noqa: PTH111 (pathlib is slow to import)
+            pattern = pattern.removeprefix(f"{home}/")
+        names = [name for name in pattern.split("/") if name not in ("", "~", ".", "..")]
+        while len(names) > 1 and names[0] == "**":
+            del names[0]
+        while len(names) > 1 and names[-1] in ("*", "**"):
+            del names[-1]
+        self._glob = "/".join(names)
+        pieces = self._glob.replace("?", "*").replace("/", "*").replace(" ", "*").split("*")
+        self.literal = max(pieces, key=lambda piece: (piece.startswith(".") and "/" in self._glob, len(piece)))
+
+    @cached_property
+    def regex(self) -> re.Pattern[str]:
+        """It opens with plain text where it can, which `re` finds many times faster than a wildcard."""
+        any_name = f"{_IN_A_NAME}{{0,{_NAME_CHARS}}}"
+        wildcards = {"**/": rf"(?:{_IN_A_NAME}+/)*", "**": r"\S*", "*": any_name, "?": _IN_A_NAME}
+        opening, *rest = (
+            wildcards.get(piece) or re.escape(piece)
+            for piece in re.split(r"(\*\*/?|\*|\?)", self._glob.lstrip("*") or "?*")
+        )
+        starts_a_name = "" if self._glob.startswith("*") else f"(?<!{_IN_A_NAME}{opening})"
+        # Before a line of context, grep writes `name-12-` or only `name-`.
+        return re.compile(rf"{opening}{starts_a_name}{''.join(rest)}(?!\w|-(?!\d+-|\w+=)|\.\w)")

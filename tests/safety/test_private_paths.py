@@ -1,0 +1,147 @@
+"""What opens or quotes a private file is never stored, and what merely mentions one is."""
+
+import json
+
+import pytest
+
+from mcp_context import Engine
+from tests.core.dialects import DIALECTS, Gemini, Use
+
+FILES = [
+    *("~/.aws/credentials", ".npmrc", "/home/me/.netrc", "~/.ssh/id_ed25519_work", "id_rsa.bak", "prod.env"),
+    *("config.env", "deploy/process.env", ".env.local", ".envrc", "C:\\Users\\Me\\.pypirc", "certs/server.key"),
+    *("~/.kube/config", "~/.docker/config.json", "~/.git-credentials", "~/.ssh/work", "service-account.json"),
+]
+OPENING = [
+    *(("Read", {"file_path": file}) for file in FILES),
+    *(("Bash", {"command": f"cat {file}"}) for file in FILES),
+    ("Write", {"file_path": ".env", "content": "KEY=hunter2"}),
+    ("Grep", {"pattern": "KEY", "glob": "*.env"}),
+    ("apply_patch", {"input": "*** Begin Patch\n*** Add File: .env\n+KEY=hunter2\n*** End Patch"}),
+    ("python", {"code": "print(open('prod.env').read())"}),
+    *(
+        ("Bash", {"command": command})
+        for command in (
+            "cat > .env <<EOF\nKEY=hunter2\nEOF",
+            "cat <<EOF > .env\nKEY=hunter2\nEOF",
+            "cat > a <<EOF\nx\nEOF\ncat .env",
+            "python - <<EOF\nprint(open('.env').read())\nEOF",
+            "echo KEY=hunter2 >> .env",
+            'echo "$(cat prod.env)"',
+            "echo $(cat prod.env)",
+            "echo .env | xargs cat",
+            "find . -name .env -exec cat {} +",
+            "ls -a && grep -n KEY .env",
+            "cd ~/.aws && cat credentials",
+            "cat .env.example .env",
+        )
+    ),
+]
+MENTIONING = [
+    *(("Read", {"file_path": file}) for file in ("~/.ssh/id_rsa.pub", ".env.example", "sample.env", "src/env.ts")),
+    ("Read", {"file_path": ".env/lib/python3.12/site-packages/a/b.txt"}),
+    ("Write", {"file_path": "README.md", "content": "Copy .env.example to .env"}),
+    ("Edit", {"file_path": ".gitignore", "old_string": ".env", "new_string": ".env\n*.pem"}),
+    ("Grep", {"pattern": "\\.env"}),
+    ("list_directory", {"path": "~/.ssh"}),
+    ("TodoWrite", {"todos": [{"content": "Load .env", "activeForm": "Loading .env"}]}),
+    ("apply_patch", {"input": "*** Begin Patch\n*** Update File: .gitignore\n@@\n .env\n+*.pem\n*** End Patch"}),
+    *(
+        ("Bash", {"command": command})
+        for command in (
+            "cat > README.md <<'EOF'\nPut the key in .env\nEOF",
+            "echo .env >> .gitignore",
+            'git commit -m "Ignore .env"',
+            "grep -rn 'process\\.env' src",
+            "grep -rn config.env src --exclude=.env",
+            "node -e 'console.log(process.env, import.meta.env.MODE)'",
+            "python -c 'print(os.environ, config.env)'",
+            "python - <<EOF\nif config.env == 1:\n    item.key = 2\nEOF",
+            "ls -la ~/.ssh .env",
+        )
+    ),
+]
+QUOTING = [
+    "my app/.env:3:KEY=hunter2",
+    "my app/.env:KEY=hunter2",
+    "C:\\work\\new app\\.env:3:KEY=hunter2",
+    "HEAD~2:api/prod.env:KEY=hunter2",
+    ".env-3-KEY=hunter2\n--",
+    "api/prod.env-3-KEY=hunter2",
+    "api/prod.env-KEY=hunter2",
+    "/home/me/.aws/credentials:2:key = hunter2",
+    'gcp/credentials.json:  "key": "hunter2"',
+    "diff -rN old/.env new/.env\n0a1\n> KEY=hunter2",
+    'diff --git "a/my app/.env" "b/my app/.env"\n@@ -0,0 +1 @@\n+KEY=hunter2',
+    "a.py\nx = 1\n.env\nKEY=hunter2",
+    "a.py\n1:x\n\nmy app/.npmrc\n3:_auth=hunter2",
+    "\x1b[35m.env\x1b[m\x1b[36m:\x1b[mKEY=hunter2",
+    "Found 1 match\n/app/.env:\n  Line 3: KEY=hunter2",
+    "==> .netrc <==\nmachine a login b password hunter2",
+    "=== ./.env ===\n# Keys\nKEY=hunter2",
+    '{"type":"match","data":{"path":{"text":"./.env"},"lines":{"text":"KEY=hunter2\\n"}}}',
+    '[{"content": "KEY=hunter2", "path": "api/.env"}]',
+    '{".env": "KEY=hunter2"}',
+]
+NAMING = [
+    ".env\n.gitignore\nREADME.md\nprod.env",
+    "-rw------- 1 me me 12 Jan  1 10:00 .env\n-rw-r--r-- 1 me me 12 Jan  1 10:00 a.py",
+    "# Secrets\n.env\n\n# Builds\ndist/",
+    ".gitignore:3:.env\nREADME.md:9:Copy it to .env: then run",
+    "diff --git a/.gitignore b/.gitignore\n+.env\n+*.pem",
+    "cat: .env: No such file or directory",
+    " .env | 2 +-\n 1 file changed",
+    "if config.env:\n    port = process.env.PORT\nelse:\n    port = 1",
+    ".env.example:1:KEY=",
+    '[{"name": ".env", "size": 12}, {"name": "a.py", "content": "x"}]',
+]
+
+
+def stored_by_fit(dialect, *uses):
+    messages = [*dialect.opening(), *dialect.round(*uses)]
+    with Engine(":memory:") as engine:
+        reply = engine.fit_context(messages, conversation="c", context_window=100_000)
+        assert reply.messages == messages
+        return engine.originals("c").text
+
+
+def wrappings(text):
+    once = json.dumps({"exit_code": 0, "stdout": text})
+    return [text, text.replace("\n", "\r\n"), once, json.dumps([{"type": "text", "text": once}])]
+
+
+@pytest.mark.parametrize(("tool", "arguments"), OPENING)
+def test_a_call_that_opens_a_credential_file_is_not_stored(tool, arguments):
+    for dialect in DIALECTS:
+        assert "hunter2" not in stored_by_fit(dialect, Use("1", "hunter2", tool=tool, arguments=arguments))
+
+
+@pytest.mark.parametrize(("tool", "arguments"), MENTIONING)
+def test_a_call_that_only_mentions_one_is_stored(tool, arguments):
+    assert "all done" in stored_by_fit(DIALECTS[0], Use("1", "all done", tool=tool, arguments=arguments))
+
+
+@pytest.mark.parametrize("text", QUOTING)
+def test_a_result_that_quotes_one_is_stored_on_no_route(text):
+    for wrapped in wrappings(text):
+        for dialect in DIALECTS:
+            assert "hunter2" not in stored_by_fit(dialect, Use("1", wrapped)), wrapped
+        with Engine(":memory:") as engine:
+            assert engine.truncate_output(f"{wrapped}\n" + "a dull line\n" * 3000).ref is None
+            assert engine.conversations() == []
+
+
+@pytest.mark.parametrize("text", NAMING)
+def test_a_result_that_only_names_one_is_stored(text):
+    for wrapped in wrappings(text):
+        assert "[private]" not in stored_by_fit(DIALECTS[0], Use("1", wrapped)), wrapped
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_parallel_gemini_calls_without_ids_keep_their_own_privacy(step):
+    uses = [
+        Use(None, "hunter2", tool="read_file", arguments={"file_path": ".env"}),
+        Use(None, "public words", tool="read_file", arguments={"file_path": "a.py"}),
+    ]
+    stored = stored_by_fit(Gemini(), *uses[::step])
+    assert "hunter2" not in stored and "public words" in stored
