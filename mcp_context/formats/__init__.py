@@ -7,12 +7,16 @@ from mcp_context.errors import InputError
 from mcp_context.formats.ai_sdk import AiSdk
 from mcp_context.formats.anthropic import Anthropic
 from mcp_context.formats.base import Format, Message, block_types_in
+from mcp_context.formats.bedrock import Bedrock
 from mcp_context.formats.gemini import Gemini
+from mcp_context.formats.interactions import Interactions
 from mcp_context.formats.models import is_gemini
 from mcp_context.formats.openai import OpenAI
 from mcp_context.formats.responses import Responses
 
-FORMATS: dict[str, Format] = {each.name: each for each in (OpenAI(), Responses(), Anthropic(), Gemini(), AiSdk())}
+FORMATS: dict[str, Format] = {
+    each.name: each for each in (OpenAI(), Responses(), Anthropic(), Gemini(), AiSdk(), Bedrock(), Interactions())
+}
 ANY = frozenset(FORMATS)
 LAST_FIRST = tuple(reversed(FORMATS.values()))
 """The order in which they claim a message or a reply, so that a new format can take what an old one also accepts."""
@@ -46,6 +50,11 @@ def first_of(possible: frozenset[str]) -> Format:
     return next(each for name, each in FORMATS.items() if name in possible)
 
 
+def is_from_user(message: Message) -> bool:
+    """Of a message in any format, which has not been checked yet."""
+    return message.get("role") == "user" or message.get("type") == "user_input"
+
+
 def why_no_notes(format: Format, model: str | None) -> str | None:
     """Why a note cannot replace a round. Gemini's rules hold in whatever format it is reached."""
     return (FORMATS["gemini"] if is_gemini(model) else format).no_notes
@@ -60,6 +69,8 @@ def narrowed(possible: frozenset[str], message: Any, index: int) -> frozenset[st
             keys = ", ".join(map(str, message))[:100] or "none"
             raise InputError(f"Message {index} is in an unknown format (its keys: {keys}). {_REMEDY}.")
         if possible.isdisjoint(own):
+            if tolerant := frozenset(name for name in possible if FORMATS[name].also_takes(message)):
+                return tolerant
             found, expected = (" or ".join(sorted(names)) for names in (own, possible))
             raise InputError(f"Mixed formats: message {index} is {found}, where {expected} is expected. {_REMEDY}.")
         possible &= own

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from mcp_context.formats import base
+from mcp_context.formats import base, bedrock
 from mcp_context.formats.base import Call, Content, Format, Message, Reading, Slot
 from mcp_context.formats.exchange import Json, Reply, Retrieved, ToolCall, Usage, count
 from mcp_context.formats.parts import Part, json_part, names_a_ref, parts_of
@@ -78,16 +78,17 @@ class AiSdk(Format):
         return Reply([message], raw["finishReason"], raw.get("usage"), calls_tools=bool(raw.get("toolCalls")))
 
     def read_usage(self, usage: Json) -> Usage:
-        # Bedrock's own usage has `inputTokens` too, and leaves these two out of it.
-        read, written = "cacheReadInputTokens", "cacheWriteInputTokens"
-        given = count(usage, "inputTokens", read, written) or count(usage, "promptTokens")
+        # Bedrock has `inputTokens` too, and leaves the cached tokens out of it.
+        if count(usage, *bedrock.CACHED_TOKENS):
+            return Usage(0, 0)
+        given = count(usage, "inputTokens") or count(usage, "promptTokens")
         # Version 5 counts Claude's cached tokens apart, and other providers' within the input.
         cached, details = count(usage, "cachedInputTokens"), usage.get("inputTokenDetails")
         return Usage(
             given + cached if 0 < given < cached else given,
             count(usage, "outputTokens") or count(usage, "completionTokens"),
-            count(details, "cacheReadTokens") or cached or count(usage, read),
-            count(details, "cacheWriteTokens") or count(usage, written),
+            count(details, "cacheReadTokens") or cached,
+            count(details, "cacheWriteTokens"),
         )
 
     def declare(self, tools: Iterable[tuple[str, str, Json]]) -> list[Json]:

@@ -129,6 +129,10 @@ class Format(ABC):
         """Whether the message's shape settles that it is in this format, whatever other formats' signs it has."""
         return False
 
+    def also_takes(self, message: Message) -> bool:
+        """Whether a message that looks like another format's can be in this one as well."""
+        return False
+
     @abstractmethod
     def read(self, message: Message) -> Reading:
         """Raises InputError, with the cause, for a malformed message."""
@@ -175,6 +179,10 @@ class Format(ABC):
 
     def text_block(self, text: str) -> Json:
         return {"type": "text", "text": text}
+
+    def bytes_in(self, message: Message) -> Iterable[Address]:
+        """Where the message has base64 that the provider's Python SDK takes only as `bytes`."""
+        return ()
 
     def is_signed_thinking(self, block: Json) -> bool:
         """Whether this is Claude's thinking, which is valid only after the history that it was written for."""

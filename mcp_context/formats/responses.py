@@ -126,7 +126,7 @@ class Responses(Format):
 
     def read_call(self, call: Any) -> ToolCall | None:
         match call:
-            case {"type": "function_call"}:
+            case {"type": "function_call"} if not is_interactions_call(call):
                 return ToolCall(call.get("call_id"), call.get("name"), call.get("arguments"))
         return None
 
@@ -134,6 +134,11 @@ class Responses(Format):
         images = [{"type": "input_image", "image_url": image.url, "detail": "auto"} for image in retrieved.images]
         output = [{"type": "input_text", "text": retrieved.text}, *images] if images else retrieved.text
         return {"type": "function_call_output", "call_id": call.id, "output": output}
+
+
+def is_interactions_call(item: Message) -> bool:
+    """Gemini's Interactions have a `function_call` too, but with an object for its arguments, and only an `id`."""
+    return item.get("type") == "function_call" and isinstance(item.get("arguments"), dict) and "call_id" not in item
 
 
 def _parts_of_item(item: Message) -> list[Part]:

@@ -12,6 +12,7 @@ from mcp_context.conversation.branch import Entry
 from mcp_context.conversation.decisions import Summary
 from mcp_context.conversation.draft import Draft
 from mcp_context.conversation.memory import PendingSummary
+from mcp_context.formats import is_from_user
 from mcp_context.formats.answers import read_answer
 from mcp_context.formats.overflow import is_cut_off
 from mcp_context.formats.parts import text_of
@@ -46,7 +47,7 @@ def is_current(draft: Draft, pending: PendingSummary) -> bool:
 
 
 def is_instruction(message: Any) -> bool:
-    return isinstance(message, dict) and message.get("role") == "user" and _INSTRUCTION[:100] in str(message)[:200]
+    return isinstance(message, dict) and is_from_user(message) and _INSTRUCTION[:100] in str(message)[:200]
 
 
 def request_for(draft: Draft, pending: PendingSummary) -> SummaryRequest:

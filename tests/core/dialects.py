@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 KINDS = ("text", "parts", "json", "image", "error")
 BINDING_MODEL, OLDER_MODEL = "claude-opus-5-6", "claude-opus-4-6"
 MARKER = {"type": "ephemeral"}
+CACHE_POINT = {"cachePoint": {"type": "default"}}
 _WORDS = "the a build step cache file line test value table index queue of in for with reads writes opens".split()  # noqa: SIM905
 
 
@@ -77,6 +78,8 @@ class Dialect:
     """The keys of a result's envelope that hold what the tool gave."""
     has_images = True
     has_claude_thinking = False
+    takes_notes = True
+    has_system_messages = True
 
     def __repr__(self):
         return self.name
@@ -135,7 +138,9 @@ def _text_in(values):
         elif isinstance(value, list):
             found.append(_text_in(value))
         elif isinstance(value, dict):
-            found.append(_text_in(value[key] for key in ("text", "value", "output", "error", "log") if key in value))
+            found.append(
+                _text_in(value[key] for key in ("text", "value", "output", "error", "log", "json") if key in value)
+            )
     return "\n".join(filter(None, found))
 
 
@@ -335,6 +340,7 @@ class AiSdk4(AiSdk):
 class Gemini(Dialect):
     name = format = "gemini"
     result_keys = ("response", "parts")
+    takes_notes = has_system_messages = False
 
     def key(self, name):
         return name
@@ -391,9 +397,114 @@ class GeminiSnakeCase(Gemini):
         return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in name)
 
 
+class Bedrock(Dialect):
+    name = format = "bedrock"
+    takes_notes = has_system_messages = False
+    result_keys = ("content",)
+    has_claude_thinking = True
+
+    def opening(self, task="Fix the build."):
+        return [self.user(task)]
+
+    def user(self, text):
+        return {"role": "user", "content": [{"text": text}]}
+
+    def say(self, text, signature=None):
+        return self.calls([], text, signature)
+
+    def calls(self, uses, text=None, signature=None):
+        content = ([self.thinking(signature)] if signature else []) + ([{"text": text}] if text else [])
+        return [{"role": "assistant", "content": content + [self.call(use) for use in uses]}]
+
+    def thinking(self, signature):
+        return {"reasoningContent": {"reasoningText": {"text": "Let me look at that.", "signature": signature}}}
+
+    def call(self, use):
+        return {"toolUse": {**_id("toolUseId", use), "name": use.tool, "input": use.input}}
+
+    def answers(self, uses):
+        return [{"role": "user", "content": [{"toolResult": self._envelope(use)} for use in uses]}]
+
+    def envelopes(self, messages):
+        return [block["toolResult"] for message in messages for block in blocks(message) if "toolResult" in block]
+
+    def marked(self, message):
+        return message | {"content": [*message["content"], CACHE_POINT]}
+
+    def usage(self, input, output=50):
+        cached = {"cacheReadInputTokens": input // 2, "cacheWriteInputTokens": input - input // 2 - 3}
+        return {"inputTokens": 3, **cached, "outputTokens": output, "totalTokens": input + output}
+
+    def reply(self, text, *, finish="stop", calls=False):
+        message = self.calls([Use("c", "")] if calls else [], text, "s")[0]
+        return {"output": {"message": message}, "stopReason": "end_turn" if finish == "stop" else "max_tokens"}
+
+    def _envelope(self, use):
+        content = {
+            "parts": [{"text": half["text"]} for half in _halves(use.text)],
+            "json": [{"json": {"log": use.text, "exit": 0}}],
+            "image": [{"text": use.text}, {"image": {"format": "png", "source": {"bytes": use.picture}}}],
+        }.get(use.kind, [{"text": use.text}] if use.text else [])
+        return {**_id("toolUseId", use), "content": content, "status": "error" if use.kind == "error" else "success"}
+
+
+class Interactions(Dialect):
+    name = format = "interactions"
+    takes_notes = has_system_messages = False
+    result_keys = ("result",)
+
+    def opening(self, task="Fix the build."):
+        return [self.user(task)]
+
+    def user(self, text):
+        return {"type": "user_input", "content": [{"type": "text", "text": text}]}
+
+    def say(self, text, signature=None):
+        return self.calls([], text, signature)
+
+    def calls(self, uses, text=None, signature=None):
+        summary = [{"type": "text", "text": "Let me look at that."}]
+        steps = [{"type": "thought", "signature": signature, "summary": summary}] if signature else []
+        steps += [{"type": "model_output", "content": [{"type": "text", "text": text}]}] if text else []
+        return steps + [{"type": "function_call", **_id("id", u), "name": u.tool, "arguments": u.input} for u in uses]
+
+    def answers(self, uses):
+        return [self._step(use) for use in uses]
+
+    def envelopes(self, messages):
+        return [step for step in messages if step.get("type") == "function_result"]
+
+    def usage(self, input, output=50):
+        return {"total_input_tokens": input, "total_cached_tokens": input // 2, "total_output_tokens": output}
+
+    def reply(self, text, *, finish="stop", calls=False):
+        steps = self.calls([Use("c", "")] if calls else [], text, "s")
+        return {"steps": steps, "status": "completed" if finish == "stop" else "incomplete"}
+
+    def _step(self, use):
+        image = {"type": "image", "mime_type": "image/png", "data": use.picture}
+        result = {
+            "parts": _halves(use.text),
+            "json": {"log": use.text, "exit": 0},
+            "image": [{"type": "text", "text": use.text}, image],
+        }.get(use.kind, use.text)
+        step = {"type": "function_result", **_id("call_id", use), "name": use.tool}
+        return step | {"result": result, "is_error": use.kind == "error"}
+
+
 def _id(key, use):
     return {} if use.id is None else {key: use.id}
 
 
-DIALECTS = [OpenAI(), Responses(), Anthropic(), Gemini(), GeminiSnakeCase(), AiSdk(), AiSdk4()]
-OPENAI, RESPONSES, ANTHROPIC, GEMINI, GEMINI_SNAKE_CASE, AI_SDK, AI_SDK_4 = DIALECTS
+DIALECTS = [
+    OpenAI(),
+    Responses(),
+    Anthropic(),
+    Gemini(),
+    GeminiSnakeCase(),
+    AiSdk(),
+    AiSdk4(),
+    Bedrock(),
+    Interactions(),
+]
+OPENAI, RESPONSES, ANTHROPIC, GEMINI, GEMINI_SNAKE_CASE, AI_SDK, AI_SDK_4, BEDROCK, INTERACTIONS = DIALECTS

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from itertools import pairwise
 
-from tests.core.dialects import all_text, blocks
+from tests.core.dialects import CACHE_POINT, all_text, blocks
 
 
 class Rejected(AssertionError):
@@ -20,7 +20,7 @@ def check(dialect, messages):
     """Raises Rejected for a request that the provider would refuse."""
     text = json.dumps(messages, ensure_ascii=False)
     _require(text.isascii() or not any("\ud800" <= each <= "\udfff" for each in text), "not valid Unicode")
-    _require(text.count('"ephemeral"') <= 4, "more than 4 cache markers")
+    _require(text.count('"ephemeral"') + text.count('"cachePoint"') <= 4, "more than 4 cache markers")
     _require(messages[-1].get("role") not in ("assistant", "model"), "ends on the model's turn")
     _CHECKS[dialect.format](dialect, messages)
 
@@ -120,7 +120,45 @@ def _ai_sdk(_, messages):
     _require(not waiting, "MissingToolResultsError")
 
 
-_CHECKS = {"openai": _openai, "responses": _responses, "anthropic": _anthropic, "gemini": _gemini, "ai-sdk": _ai_sdk}
+def _bedrock(_, messages):
+    _require(messages[0]["role"] == "user", "does not open with the user")
+    waiting = []
+    for message in messages:
+        content = [block for block in blocks(message) if block != CACHE_POINT]
+        results = [block["toolResult"] for block in content if "toolResult" in block]
+        inner = [block for result in results for block in result["content"]]
+        _require(content, "a message is empty")
+        _require(all(len(block) == 1 and "type" not in block for block in content + inner), "a block is no union")
+        _require(all(block["text"].strip() for block in content + inner if "text" in block), "a text block is blank")
+        _require(Counter(each.get("toolUseId") for each in results) == Counter(waiting), "results do not match calls")
+        waiting = [block["toolUse"].get("toolUseId") for block in content if "toolUse" in block]
+
+
+def _interactions(_, steps):
+    _require(steps[0].get("type") == "user_input", "does not open with the user")
+    _require(steps[-1].get("type") in ("user_input", "function_result"), "ends on the model's turn")
+    waiting = []
+    for step in steps:
+        _require("role" not in step, "a message is no step")
+        if step["type"] == "function_call":
+            waiting.append(step.get("id"))
+        elif step["type"] == "function_result":
+            _require(step.get("call_id") in waiting, "a result answers no call")
+            waiting.remove(step.get("call_id"))
+        else:
+            _require(not waiting, "a call has no result")
+    _require(not waiting, "a call has no result")
+
+
+_CHECKS = {
+    "openai": _openai,
+    "responses": _responses,
+    "anthropic": _anthropic,
+    "gemini": _gemini,
+    "ai-sdk": _ai_sdk,
+    "bedrock": _bedrock,
+    "interactions": _interactions,
+}
 
 
 def _text(text):
@@ -131,10 +169,14 @@ def _types(message):
     return {block["type"] for block in blocks(message)}
 
 
+def is_marked(message):
+    return "ephemeral" in all_text(message) or CACHE_POINT in blocks(message)
+
+
 def unmarked(value):
     """Without cache markers, and with one spelling for a text that a host turns into a block to mark it."""
     if isinstance(value, list):
-        return [unmarked(item) for item in value]
+        return [unmarked(item) for item in value if item != CACHE_POINT]
     if not isinstance(value, dict):
         return value
     marks = "cacheControl" in value.get("providerOptions", {}).get("anthropic", {})
@@ -145,6 +187,7 @@ def unmarked(value):
 
 
 def signature_of(block):
+    block = block.get("reasoningContent", {}).get("reasoningText", block)
     return block.get("signature") or block.get("providerOptions", {}).get("anthropic", {}).get("signature")
 
 

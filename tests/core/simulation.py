@@ -15,7 +15,7 @@ from mcp_context.replies import apply_edits
 from mcp_context.store.store import open_store
 from tests.core import provider
 from tests.core.dialects import BINDING_MODEL, DIALECTS, KINDS, OLDER_MODEL, Use, all_text, output, png
-from tests.core.provider import signatures, unmarked, unthinking
+from tests.core.provider import is_marked, signatures, unmarked, unthinking
 from tests.core.support import TOO_LONG, Clock, folded, original_media, original_text, refs_in
 
 
@@ -92,7 +92,7 @@ class Host:
         signature = self.claude.sign(self.array) if self.claude else f"s{self.count}" if self.reasons else None
         if rng.random() < 0.2:
             turn = [*dialect.say("Done so far.", signature), dialect.user(rng.choice(["Go on.", f"Try {self.count}."]))]
-            has_rule = dialect.format != "gemini" and rng.random() < 0.2
+            has_rule = dialect.has_system_messages and rng.random() < 0.2
             return turn + [{"role": "system", "content": "Be brief."}] * has_rule
         uses = []
         for index in range(rng.choice([1, 1, 1, 2, 3])):
@@ -152,7 +152,7 @@ class Host:
         self.array = [self._without_marker(message) for message in request]
 
     def _without_marker(self, message):
-        if not self.moves_markers or "ephemeral" not in all_text(message):
+        if not self.moves_markers or not is_marked(message):
             return message
         return unmarked(message)
 
@@ -209,9 +209,9 @@ class Host:
         if {"notes", "fit"}.isdisjoint(self.tools):
             assert unthinking(dialect.frame(request)) == unthinking(dialect.frame(given))
             self._check_results(request, options)
-        if self.moves_markers and "ephemeral" in all_text(given[-1]) and "ummary" not in reply.note:
+        if self.moves_markers and is_marked(given[-1]) and "ummary" not in reply.note:
             kept = unmarked(given[-1]) == unmarked(request[-1])
-            assert not kept or "ephemeral" in all_text(request[-1]), "a cache marker was lost"
+            assert not kept or is_marked(request[-1]), "a cache marker was lost"
         assert not any(folded(dialect, request)[-1:]), "the newest round was folded"
         if options.get("keep_rounds") == 0:
             assert not any(folded(dialect, request))

@@ -34,7 +34,7 @@ def nested(depth, key="a"):
         ({"type": "human", "data": {"content": "hi"}}, "unknown format"),
         ({"role": "pirate", "content": "arr"}, "role"),
         ({"role": "user", "content": 7}, "content"),
-        ({"role": "user", "content": [{"text": "no type"}]}, "content"),
+        ({"role": "user", "content": [{"words": "no type"}]}, "content"),
         ({"role": "assistant", "tool_calls": "ls"}, "tool_calls"),
         ({"role": "assistant", "tool_calls": [{"id": "a"}]}, "function"),
         ({"role": "user", "content": "hi", "extra": b"bytes"}, "not JSON"),

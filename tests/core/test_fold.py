@@ -286,8 +286,8 @@ class TestRoundsStyle:
         reply = self.fold(engine, messages)
         provider.check(dialect, reply.messages)
         assert reply.tokens_after <= reply.tokens_before
-        if dialect.format == "gemini":
-            assert "Gemini rejects" in reply.note
+        if not dialect.takes_notes:
+            assert "does not apply to this provider" in reply.note
             assert dialect.frame(reply.messages) == dialect.frame(messages)
             return
         notes = reply.messages[len(opening) : len(opening) + 3]

@@ -37,7 +37,7 @@ def python(tmp_path_factory):
     shutil.copy(Path(__file__).with_name("made_up_format.py"), formats / "made_up.py")
     registry = formats / "__init__.py"
     text = registry.read_text().replace("\nFORMATS:", "from mcp_context.formats.made_up import MadeUp\nFORMATS:", 1)
-    registry.write_text(text.replace("AiSdk()", "AiSdk(), MadeUp()"))
+    registry.write_text(text.replace("Interactions()", "Interactions(), MadeUp()"))
 
     def run(*arguments, given=""):
         done = subprocess.run([sys.executable, *arguments], cwd=folder, input=given, capture_output=True, text=True)

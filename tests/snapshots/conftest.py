@@ -1,10 +1,10 @@
 import pytest
 
 from mcp_context import Engine
-from tests.core.dialects import AI_SDK, ANTHROPIC, GEMINI, OPENAI, RESPONSES
+from tests.core.dialects import AI_SDK, ANTHROPIC, BEDROCK, GEMINI, INTERACTIONS, OPENAI, RESPONSES
 
 
-@pytest.fixture(params=[OPENAI, RESPONSES, ANTHROPIC, GEMINI, AI_SDK], ids=repr)
+@pytest.fixture(params=[OPENAI, RESPONSES, ANTHROPIC, GEMINI, AI_SDK, BEDROCK, INTERACTIONS], ids=repr)
 def dialect(request):
     return request.param
 

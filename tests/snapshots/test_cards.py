@@ -332,6 +332,115 @@ def test_the_whole_request(engine, dialect):
                         ],
                     },
                 ],
+                "bedrock": [
+                    {"role": "user", "content": [{"text": "The invoice total is a cent too low. Fix it."}]},
+                    {
+                        "role": "assistant",
+                        "content": [
+                            {"text": "I'll take a look."},
+                            {
+                                "toolUse": {
+                                    "toolUseId": "call_read",
+                                    "name": "read_file",
+                                    "input": {"path": "shop/invoice.py"},
+                                }
+                            },
+                            {"toolUse": {"toolUseId": "call_test", "name": "bash", "input": {"command": "pytest -q"}}},
+                        ],
+                    },
+                    {
+                        "role": "user",
+                        "content": [
+                            {
+                                "toolResult": {
+                                    "toolUseId": "call_read",
+                                    "content": [
+                                        {
+                                            "text": "[Folded 121 tokens read_history(ref=REF1) names: line_total unit_price tax_rate refund_total]"
+                                        }
+                                    ],
+                                    "status": "success",
+                                }
+                            },
+                            {
+                                "toolResult": {
+                                    "toolUseId": "call_test",
+                                    "content": [
+                                        {
+                                            "text": "[Folded 90 tokens read_history(ref=REF2) names: test_invoice test_half_cents_round_up make_invoice invoice_total]"
+                                        }
+                                    ],
+                                    "status": "error",
+                                }
+                            },
+                        ],
+                    },
+                    {
+                        "role": "assistant",
+                        "content": [
+                            {
+                                "toolUse": {
+                                    "toolUseId": "call_status",
+                                    "name": "bash",
+                                    "input": {"command": "git status"},
+                                }
+                            }
+                        ],
+                    },
+                    {
+                        "role": "user",
+                        "content": [
+                            {
+                                "toolResult": {
+                                    "toolUseId": "call_status",
+                                    "content": [{"text": "nothing to commit"}],
+                                    "status": "success",
+                                }
+                            }
+                        ],
+                    },
+                ],
+                "interactions": [
+                    {
+                        "type": "user_input",
+                        "content": [{"type": "text", "text": "The invoice total is a cent too low. Fix it."}],
+                    },
+                    {"type": "model_output", "content": [{"type": "text", "text": "I'll take a look."}]},
+                    {
+                        "type": "function_call",
+                        "id": "call_read",
+                        "name": "read_file",
+                        "arguments": {"path": "shop/invoice.py"},
+                    },
+                    {"type": "function_call", "id": "call_test", "name": "bash", "arguments": {"command": "pytest -q"}},
+                    {
+                        "type": "function_result",
+                        "call_id": "call_read",
+                        "name": "read_file",
+                        "result": "[Folded 121 tokens read_history(ref=REF1) names: line_total unit_price tax_rate refund_total]",
+                        "is_error": False,
+                    },
+                    {
+                        "type": "function_result",
+                        "call_id": "call_test",
+                        "name": "bash",
+                        "result": "[Folded 90 tokens read_history(ref=REF2) names: test_invoice test_half_cents_round_up make_invoice invoice_total]",
+                        "is_error": True,
+                    },
+                    {
+                        "type": "function_call",
+                        "id": "call_status",
+                        "name": "bash",
+                        "arguments": {"command": "git status"},
+                    },
+                    {
+                        "type": "function_result",
+                        "call_id": "call_status",
+                        "name": "bash",
+                        "result": "nothing to commit",
+                        "is_error": False,
+                    },
+                ],
             }
         )[dialect.name]
     )

@@ -162,6 +162,47 @@ Rendered 59 of 60.\
                         }
                     ],
                 },
+                "bedrock": {
+                    "role": "user",
+                    "content": [
+                        {
+                            "toolResult": {
+                                "toolUseId": "call_build",
+                                "content": [
+                                    {
+                                        "text": """\
+[1/60] Rendering invoice 1001
+[2/60] Rendering invoice 1002
+[3/60] Rendering invoice 1003
+[... 1704 of 1905 bytes cut: read_history(ref=REF1, line=4, lines=55)]
+[58/60] Rendering invoice 1058
+[59/60] Rendering invoice 1059
+[60/60] Rendering invoice 1060
+Rendered 59 of 60.\
+"""
+                                    }
+                                ],
+                                "status": "success",
+                            }
+                        }
+                    ],
+                },
+                "interactions": {
+                    "type": "function_result",
+                    "call_id": "call_build",
+                    "name": "bash",
+                    "result": """\
+[1/60] Rendering invoice 1001
+[2/60] Rendering invoice 1002
+[3/60] Rendering invoice 1003
+[... 1704 of 1905 bytes cut: read_history(ref=REF1, line=4, lines=55)]
+[58/60] Rendering invoice 1058
+[59/60] Rendering invoice 1059
+[60/60] Rendering invoice 1060
+Rendered 59 of 60.\
+""",
+                    "is_error": False,
+                },
             }
         )[dialect.name]
     )

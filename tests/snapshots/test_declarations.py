@@ -146,6 +146,26 @@ def test_the_tools_that_the_client_declares(served, engine, dialect):
                     {"type": "function", "name": "grep_history", "description": "DESCRIPTION", "inputSchema": "SCHEMA"},
                     {"type": "function", "name": "read_history", "description": "DESCRIPTION", "inputSchema": "SCHEMA"},
                 ],
+                "bedrock": [
+                    {
+                        "toolSpec": {
+                            "name": "grep_history",
+                            "description": "DESCRIPTION",
+                            "inputSchema": {"json": "SCHEMA"},
+                        }
+                    },
+                    {
+                        "toolSpec": {
+                            "name": "read_history",
+                            "description": "DESCRIPTION",
+                            "inputSchema": {"json": "SCHEMA"},
+                        }
+                    },
+                ],
+                "interactions": [
+                    {"type": "function", "name": "grep_history", "description": "DESCRIPTION", "parameters": "SCHEMA"},
+                    {"type": "function", "name": "read_history", "description": "DESCRIPTION", "parameters": "SCHEMA"},
+                ],
             }
         )[dialect.name]
     )

@@ -186,6 +186,33 @@ def test_a_search_as_a_tool_result(chat, dialect):
 """,
                     },
                 },
+                "bedrock": {
+                    "toolResult": {
+                        "toolUseId": "call_back",
+                        "content": [
+                            {
+                                "text": """\
+## bash(command: make invoices), 1 round ago
+31: error: invoice 1030 has no currency
+  -> read_history(ref=REF1, line=26, lines=30)
+[No more hits.]\
+"""
+                            }
+                        ],
+                    }
+                },
+                "interactions": {
+                    "type": "function_result",
+                    "call_id": "call_back",
+                    "name": "grep_history",
+                    "result": """\
+## bash(command: make invoices), 1 round ago
+31: error: invoice 1030 has no currency
+  -> read_history(ref=REF1, line=26, lines=30)
+[No more hits.]\
+""",
+                    "is_error": False,
+                },
             }
         )[dialect.name]
     )
@@ -297,6 +324,49 @@ The invoice page.
                         ],
                     },
                 },
+                "bedrock": {
+                    "toolResult": {
+                        "toolUseId": "call_back",
+                        "content": [
+                            {
+                                "text": """\
+[screenshot(url: /invoices/1030): lines 1-1 of 1]
+[image/png, attached]
+The invoice page.
+[End.]\
+"""
+                            },
+                            {
+                                "image": {
+                                    "format": "png",
+                                    "source": {"bytes": "iVBORw0KGgoAAAANSUhEUgAAAjAAAAGkCAIAAACgjIjw"},
+                                }
+                            },
+                        ],
+                    }
+                },
+                "interactions": {
+                    "type": "function_result",
+                    "call_id": "call_back",
+                    "name": "read_history",
+                    "result": [
+                        {
+                            "type": "text",
+                            "text": """\
+[screenshot(url: /invoices/1030): lines 1-1 of 1]
+[image/png, attached]
+The invoice page.
+[End.]\
+""",
+                        },
+                        {
+                            "type": "image",
+                            "mime_type": "image/png",
+                            "data": "iVBORw0KGgoAAAANSUhEUgAAAjAAAAGkCAIAAACgjIjw",
+                        },
+                    ],
+                    "is_error": False,
+                },
             }
         )[dialect.name]
     )
@@ -340,6 +410,24 @@ def test_an_unknown_ref_as_a_tool_result(chat, dialect):
                         "type": "error-text",
                         "value": "Error: Unknown ref 'REF1'. Copy it exactly from a placeholder or a grep_history hit.",
                     },
+                },
+                "bedrock": {
+                    "toolResult": {
+                        "toolUseId": "call_back",
+                        "content": [
+                            {
+                                "text": "Error: Unknown ref 'REF1'. Copy it exactly from a placeholder or a grep_history hit."
+                            }
+                        ],
+                        "status": "error",
+                    }
+                },
+                "interactions": {
+                    "type": "function_result",
+                    "call_id": "call_back",
+                    "name": "read_history",
+                    "result": "Error: Unknown ref 'REF1'. Copy it exactly from a placeholder or a grep_history hit.",
+                    "is_error": True,
                 },
             }
         )[dialect.name]

@@ -28,7 +28,7 @@ def test_the_request_is_the_conversation_and_one_instruction(engine, dialect):
     messages, request = ask_for_summary(engine, dialect)
     *before, instruction = request["messages"]
     assert before == messages
-    _, text = strings_in(instruction)
+    *_, text = strings_in(instruction)
     assert instruction == dialect.user(text)
     assert text == snapshot(
         "The context is nearly full, so the conversation above will be replaced by a summary that you write now. The system messages and the user's task stay. Write what you need to carry on: what the user asked for and ruled out, what is done, what was learned and decided, what failed and why, the exact paths, names and commands in use, any ref worth reading again, and the next step. Include what still matters from an earlier summary. Answer with the summary alone, as plain text, and call no tool. Use at most 400 words."
@@ -127,6 +127,46 @@ line_total in shop/invoice.py rounds half cents down. Next: use ROUND_HALF_UP.
 [The user's latest message, read_history(ref=REF1):]
 Leave the refunds alone.\
 """,
+                    },
+                ],
+                "bedrock": [
+                    {"role": "user", "content": [{"text": "The invoice total is a cent too low. Fix it."}]},
+                    {
+                        "role": "user",
+                        "content": [
+                            {
+                                "text": """\
+[Summary of the conversation so far. Everything that it replaces is stored. Search it with grep_history, and open a hit with read_history.]
+
+line_total in shop/invoice.py rounds half cents down. Next: use ROUND_HALF_UP.
+
+[The user's latest message, read_history(ref=REF1):]
+Leave the refunds alone.\
+"""
+                            }
+                        ],
+                    },
+                ],
+                "interactions": [
+                    {
+                        "type": "user_input",
+                        "content": [{"type": "text", "text": "The invoice total is a cent too low. Fix it."}],
+                    },
+                    {
+                        "type": "user_input",
+                        "content": [
+                            {
+                                "type": "text",
+                                "text": """\
+[Summary of the conversation so far. Everything that it replaces is stored. Search it with grep_history, and open a hit with read_history.]
+
+line_total in shop/invoice.py rounds half cents down. Next: use ROUND_HALF_UP.
+
+[The user's latest message, read_history(ref=REF1):]
+Leave the refunds alone.\
+""",
+                            }
+                        ],
                     },
                 ],
             }
