@@ -177,6 +177,23 @@ class Engine:
         except _NothingNew:
             return 0
 
+    def preview(self, messages: Sequence[Message], **options: Unpack[ArrayOptions]) -> list[Message]:
+        """An array with what its `conversation` has already taken out, for a side request. Nothing is stored."""
+        options = checked(ArrayOptions, options)
+        if not (options["conversation"] and (session := self._sessions.rebuilt(options["conversation"]))):
+            return list(messages)
+        session.receive(messages, options, self._clock(), unfolded=False)
+        return list(session.answer()["messages"])
+
+    def disown_reply(self, conversation: str, *, thinking_refused: bool = False) -> None:
+        """Say that the model got something else than the last reply, so that the thinking in its answer is left out.
+
+        With `thinking_refused`, the provider found a signature invalid, and all thinking so far is left out.
+        """
+        if self.store.conversation(self.namespace, conversation):
+            now = self._clock()
+            self._sessions.change(conversation, lambda s: s.disown_reply(now, all_thinking=thinking_refused))
+
     def truncate_output(self, text: str, **options: Unpack[TruncateOptions]) -> Truncation:
         """Cut one result to its head, tail and error lines. One that fits, is kept or is private is not stored."""
         options = checked(TruncateOptions, options)

@@ -43,6 +43,8 @@ class Memory(TypedDict, total=False):
     marked: bool | None
     """The host's array has held what the store leaves out, cache markers or private text. So a process that has only
     the stored records cannot take a cursor."""
+    unsent: bool | None
+    """The last reply did not reach the model as it was, so nothing is known of what its answer was written after."""
     stated: tuple[str | None, int | None]
     """The model and the window that the host last stated."""
     window: int | None

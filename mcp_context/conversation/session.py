@@ -119,6 +119,9 @@ class Session:
         idle_seconds = None if self._last_step_at is None else now - self._last_step_at
         draft.begin_call(idle_seconds, formats.FORMATS[named] if named else None)
         draft.keep_tools(options["keep_tools"])
+        if draft.memory.get("unsent"):
+            draft.thinking.note_unsent()
+            draft.remember(unsent=None)
         self._now, self._stored = now, journal.Counts(len(self._catalogue.messages), len(self._catalogue.results))
         added = [each.parsed.message for each in incoming]
         self._callers_array = None if cursor is None else draft.request.messages + added
@@ -132,6 +135,17 @@ class Session:
         self._tokens_before = tokens_before + self._given.tokens[-1] - self._given.tokens[count]
         marked = draft.memory.get("marked") or bool(draft.branch.marker_seconds) or self._catalogue.holds_private
         draft.remember(model=options["model"] or draft.model, unfolded=unfolded or None, marked=marked or None)
+        draft.refresh()
+
+    def disown_reply(self, now: float, *, all_thinking: bool) -> None:
+        """A call without an array: the model did not get the last reply, and with `all_thinking` refused it."""
+        draft, self.changed = self.draft, True
+        draft.begin_call()
+        self._now, self._stored = now, journal.Counts(len(self._catalogue.messages), len(self._catalogue.results))
+        draft.remember(unsent=True)
+        for entry in filter(draft.thinking.is_sent, draft.branch.with_thinking if all_thinking else ()):
+            draft.thinking.remove(entry.facts)
+            draft.layout.outdate(entry.position)
         draft.refresh()
 
     def answer(self) -> dict[str, Any]:

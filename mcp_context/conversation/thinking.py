@@ -52,6 +52,10 @@ class Thinking:
         if self._branch.entries:
             self.edits_sent[self._branch.entries[-1].facts] = edits
 
+    def note_unsent(self) -> None:
+        """The messages that are new in this call answer a request that was not our reply."""
+        self._from_another_branch = True
+
     def note_stored(self, message: MessageFacts, written_after: int) -> None:
         self.written_after[message] = written_after
 
