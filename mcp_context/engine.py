@@ -33,13 +33,16 @@ from mcp_context.formats.parts import Part
 from mcp_context.jsontext import well_formed
 from mcp_context.outputs import Outputs
 from mcp_context.policy import compact, fit, fold, prune
+from mcp_context.policy.accounting import Bookkeeper, reported_in
 from mcp_context.replies import FitReply, PruneReply, Reply, Truncation
 from mcp_context.search import grep, read
 from mcp_context.store import originals
+from mcp_context.store.ledger import Ledger, Posting
 from mcp_context.store.links import Links
 from mcp_context.store.store import Conversation, Store, open_store, unknown_conversation
 
 AnyReply = TypeVar("AnyReply", bound=Reply)
+AnyOptions = TypeVar("AnyOptions", bound=ArrayOptions)
 Outcome = TypeVar("Outcome")
 
 
@@ -99,6 +102,7 @@ class Engine:
         self._summary_attempts = summary_attempts
         self.outputs = Outputs(self.store, namespace, self.policy, hint=hint, mirror=mirror, clock=clock)
         self._clock = clock
+        self._ledger = Ledger(self.store.database)
         self._sessions = SessionPool(self.store, namespace, self.outputs.pointer, self.policy)
         self._directory = Directory(self.store, namespace, self._sessions, shared=shared)
 
@@ -137,19 +141,19 @@ class Engine:
         options = checked(FoldOptions, options)
         keep_rounds = self.keep_rounds if options["keep_rounds"] is None else options["keep_rounds"]
         return self._shrink(
-            messages, options, Reply, lambda draft: fold.fold(draft, keep_rounds, options), unfolded=keep_rounds == 0
+            messages, options, Reply, lambda draft, seen: fold.fold(draft, keep_rounds, seen), unfolded=keep_rounds == 0
         )
 
     def prune_results(self, messages: Sequence[Message], **options: Unpack[PruneOptions]) -> PruneReply:
         """Replace results with placeholders, oldest first, until the array is within `target_tokens`."""
         options = checked(PruneOptions, options)
-        return self._shrink(messages, options, PruneReply, lambda draft: prune.prune(draft, options))
+        return self._shrink(messages, options, PruneReply, prune.prune)
 
     def fit_context(self, messages: Sequence[Message], **options: Unpack[FitOptions]) -> FitReply:
         """The one call before each request: truncate, fold, prune, and at last ask for a summary."""
         options = checked(FitOptions, options)
         options["max_bytes"] = options["max_bytes"] or self.policy.max_bytes
-        return self._shrink(messages, options, FitReply, lambda draft: fit.fit(draft, self.keep_rounds, options))
+        return self._shrink(messages, options, FitReply, lambda draft, seen: fit.fit(draft, self.keep_rounds, seen))
 
     def compact_history(self, messages: Sequence[Message], **options: Unpack[CompactOptions]) -> FitReply:
         """Take the model's answer to the conversation's pending `summary_request`."""
@@ -159,8 +163,34 @@ class Engine:
         if isinstance(messages, list) and messages and compact.is_instruction(messages[-1]):
             messages = self._conversation_behind(messages[:-1], options["conversation"])
         return self._shrink(
-            messages, options, FitReply, lambda draft: fit.resume(draft, options, self._summary_attempts)
+            messages, options, FitReply, lambda draft, seen: fit.resume(draft, seen, self._summary_attempts)
         )
+
+    def record_usage(self, conversation: str, cursor: str, usage: dict[str, Any]) -> None:
+        """Put the provider's usage in the ledger's row for the reply that had this `cursor`.
+
+        The next `fit_context` of this engine takes it as its `usage`, unless it is given one. A usage without a count
+        of input tokens is ignored, as is a second one for the same request.
+        """
+        if not isinstance(usage, dict):
+            raise InputError("`usage` must be the provider's usage, as a dict.")
+
+        def keep(session: Session) -> None:
+            if session.cursor() == cursor:
+                session.reported_usage = usage
+
+        if reported := reported_in(usage):
+            self._sessions.inspect(conversation, keep)
+            self._ledger.post(
+                self.store.existing(self.namespace, conversation).id, Posting(reported=(cursor, reported))
+            )
+
+    def record_unbilled(self, conversation: str, cursor: str) -> None:
+        """Take the reply that had this `cursor` out of the savings: its request was refused, or never sent.
+
+        A next call with `error`, or with the same array, does this too.
+        """
+        self._ledger.post(self.store.existing(self.namespace, conversation).id, Posting(unbilled=cursor))
 
     def archive_messages(self, messages: Sequence[Message], **options: Unpack[ArrayOptions]) -> int:
         """Store an array without shrinking it, and say how many of its messages were new."""
@@ -300,9 +330,9 @@ class Engine:
     def _shrink(
         self,
         messages: Sequence[Message],
-        options: ArrayOptions,
+        options: AnyOptions,
         reply: type[AnyReply],
-        policy: Callable[[Draft], dict[str, Any]],
+        policy: Callable[[Draft, AnyOptions], dict[str, Any]],
         *,
         unfolded: bool = False,
     ) -> AnyReply:
@@ -310,9 +340,11 @@ class Engine:
             raise InputError("A `cursor` needs the `conversation` of the reply that it came from.")
 
         def shrink(session: Session) -> AnyReply:
-            session.receive(messages, options, self._clock(), unfolded=unfolded)
-            outcome = policy(session.draft)
-            return reply(**outcome, **session.answer())
+            now, bookkeeper = self._clock(), Bookkeeper(session, self._ledger, self.namespace, options)
+            session.receive(messages, options, now, unfolded=unfolded)
+            outcome = bookkeeper.for_host(policy(session.draft, bookkeeper.for_policy(options)))
+            answer = session.shadow_answer(messages) if options.get("shadow") else session.answer()
+            return reply(**outcome, **answer, ledger=bookkeeper.close(outcome, now))
 
         return self._change(options["conversation"], messages, shrink)
 

@@ -14,6 +14,7 @@ from mcp_context.config.policy import Policy, is_retrieval
 from mcp_context.conversation.pointers import Pointer
 from mcp_context.policy.truncate import truncate
 from mcp_context.store.archive import archive_output
+from mcp_context.store.ledger import Ledger
 from mcp_context.store.links import NO_LINKS, Links
 from mcp_context.store.store import Store
 
@@ -39,20 +40,30 @@ class Outputs:
         self._hint = hint
         self._clock = clock
 
-    def receive(self, conversation: str, tool: str, arguments: Any, text: str, room: int | None = None) -> str | None:
+    def receive(
+        self, conversation: str, tool: str, arguments: Any, text: str, room: int | None = None, shown: int | None = None
+    ) -> str | None:
         """Store what a host's tool gave, and return what the model should get in its place, if anything.
 
         `room` lowers the limit in bytes, as where the host has made a preview itself, which ours must not outgrow.
+        `shown` is how many bytes our cut would replace, for the ledger: by default `room` or all, and 0 for none.
         """
         if not text or is_retrieval(tool, arguments):
             return None
         max_bytes = min(self.policy.max_bytes, room or self.policy.max_bytes)
-        spared = self.spares(tool, arguments, text)
-        _, cut = self.archive(conversation, tool, arguments, text, None if spared else max_bytes)
+        spared, shown = self.spares(tool, arguments, text), room if shown is None else shown
+        _, cut = self.archive(conversation, tool, arguments, text, None if spared else max_bytes, shown=shown)
         return cut
 
     def archive(
-        self, conversation: str, tool: str, arguments: Any, text: str, max_bytes: int | None, links: Links = NO_LINKS
+        self,
+        conversation: str,
+        tool: str,
+        arguments: Any,
+        text: str,
+        max_bytes: int | None,
+        links: Links = NO_LINKS,
+        shown: int | None = None,
     ) -> tuple[str | None, str | None]:
         """The text's ref, and its cut if it needs one. A private text gets neither: what is cut could not be read."""
         if self.policy.is_private(tool, arguments, text):
@@ -63,7 +74,10 @@ class Outputs:
         )
         if self.mirror:
             self.mirror.update(conversation)
-        return ref, truncate(text, max_bytes, ref, self.pointer(conversation)) if max_bytes else None
+        cut = truncate(text, max_bytes, ref, self.pointer(conversation)) if max_bytes else None
+        if cut and (before := _size(text) if shown is None else shown) > _size(cut):
+            Ledger(self._store.database).note_cut(self._namespace, conversation, ref, self._clock(), before, _size(cut))
+        return ref, cut
 
     def spares(self, tool: str, arguments: Any, text: str) -> bool:
         """Whether this call's result is left whole, however long."""
@@ -84,6 +98,10 @@ def _mirror_in(folder: str | os.PathLike[str], store: Store, namespace: str) -> 
     from mcp_context.store.mirror import Mirror
 
     return Mirror(Path(folder), store, namespace)
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="surrogatepass"))
 
 
 def _written(arguments: Any) -> str:

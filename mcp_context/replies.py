@@ -24,6 +24,29 @@ class SummaryRequest(TypedDict):
     max_tokens: int
 
 
+class LedgerRow(TypedDict):
+    """One request in our own count, without us (`before`) and with us (`after`)."""
+
+    model: str | None
+    tokens_before: int
+    """0 for a read-back or a summary, since without us there would be no such request."""
+    tokens_after: int
+    cached_before: int
+    """The prefix that the provider's cache should still hold."""
+    cached_after: int
+    overhead: int
+    """The system prompt and the tools, which are in both sizes."""
+    read_back: bool
+    """It brings the model nothing but answers of the retrieval tools."""
+    summary: bool
+    """It is the `summary_request`."""
+    long_cache: bool
+    """The array asks for a cache that lasts an hour, which costs more to write."""
+    shadow: bool
+    """The host sends its own array, so `after` is what would have been."""
+    subscription: bool
+
+
 @dataclass(kw_only=True)
 class Reply:
     messages: list[dict[str, Any]]
@@ -39,6 +62,8 @@ class Reply:
     first_changed: int | None
     """The first index that this call changed, which is where the provider's cached prefix ends."""
     note: str
+    ledger: LedgerRow | None = None
+    """The row of the request to send. None when there is none."""
 
 
 @dataclass(kw_only=True)

@@ -107,6 +107,8 @@ class FitOptions(ArrayOptions, total=False):
     ]
     usage: Annotated[dict[str, Any] | None, _optional("The last request's usage, in the provider's own shape.")]
     finish_reason: Annotated[str | None, _optional("Why the last answer ended.")]
+    shadow: Annotated[bool, Field(default=False, description="Change nothing, and track what would have been saved.")]
+    subscription: Annotated[bool, Field(default=False, description="Not billed by the token: `stats` shows no money.")]
     error: Annotated[ProviderError | None, Field(default=None)]
 
 

@@ -63,6 +63,11 @@ class Draft:
         return self.decisions.memory.get("model")
 
     @property
+    def edits_sent(self) -> int:
+        """The mark under which the model will write its answer to this request."""
+        return self.thinking.mark(self.layout.edits_before(len(self.branch)))
+
+    @property
     def edits_are_unsafe(self) -> bool:
         """In a tool loop with signed thinking, an unknown model may refuse an edit with that thinking, or without."""
         with_thinking = self.branch.with_thinking
@@ -71,6 +76,11 @@ class Draft:
         last = next(entry for entry in reversed(self.branch.entries) if entry.role != "system")
         shown = (entry for entry in reversed(with_thinking) if not self.layout.span_over(entry))
         return not last.is_prompt and any(map(self.thinking.is_sent, shown))
+
+    @property
+    def overhead_tokens(self) -> int:
+        """Of the system prompt and the tools outside the array, as far as the host has shown them."""
+        return self.decisions.memory.get("overhead") or 0
 
     def is_kept(self, result: Result) -> bool:
         return result.facts.private or self.policy.keeps_whole(result.tool)
@@ -92,6 +102,9 @@ class Draft:
             self.policy = self._engine_policy.keeping(self.kept_by_call)
 
     def remember(self, **fields: Unpack[Memory]) -> None:
+        if "shadow" in fields and bool(fields["shadow"]) != self.thinking.in_shadow:
+            self.thinking.in_shadow = bool(fields["shadow"])
+            self.layout.outdate(0)
         if not self.decisions.remember(**fields).isdisjoint(("model", "unfolded")):
             self.layout.outdate(0)
 

@@ -131,7 +131,7 @@ def _step(draft: Draft) -> Step:
         "spans": [_span_to_store(span) for span in new.spans],
         "unthought": [facts.number for facts in thinking.newly_removed],
         "memory": dict(new.memory),
-        "sent": draft.layout.edits_before(len(branch)),
+        "sent": draft.edits_sent,
     }
 
 

@@ -36,6 +36,10 @@ class PendingSummary(NamedTuple):
 
 
 class Memory(TypedDict, total=False):
+    shadow: bool | None
+    """The host sent its own array in place of our last one."""
+    subscription: bool | None
+    """Requests are not billed by the token."""
     model: str | None
     """The last one that the host named."""
     unfolded: bool | None
@@ -50,6 +54,8 @@ class Memory(TypedDict, total=False):
     window: int | None
     """The window that the provider named in an error. It holds until `stated` changes."""
     gauge: Gauge | None
+    overhead: int | None
+    """The tokens of the `system` and `tools` that the host last showed."""
     fitted: int
     """How many entries the last request held that `usage` showed to fit."""
     recovered: tuple[int, int]

@@ -92,9 +92,9 @@ class SessionPool:
             raise
         records, rounds = session.finish(), session.draft.branch.rounds
         if stored:
-            stored = self._store.append(self._namespace, stored, records, rounds, session.links)
+            stored = self._store.append(self._namespace, stored, records, rounds, session.links, session.posting)
         else:
-            stored = self._store.add(self._namespace, name, records, rounds, session.links, first=True)
+            stored = self._store.add(self._namespace, name, records, rounds, session.links, session.posting, first=True)
         self._keep(name, session, stored)
         return outcome
 

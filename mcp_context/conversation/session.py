@@ -19,6 +19,7 @@ from mcp_context.errors import InputError, StaleCursor
 from mcp_context.formats.base import Message
 from mcp_context.formats.markers import without_markers
 from mcp_context.jsontext import common_prefix
+from mcp_context.store.ledger import Posting
 from mcp_context.store.links import Links
 from mcp_context.store.records import Record
 
@@ -47,6 +48,10 @@ class Session:
         self.draft = Draft(pointer, policy)
         self.links = Links()
         """What to store of them with the current call."""
+        self.posting: Posting | None = None
+        """What the current call writes in the ledger."""
+        self.reported_usage: dict[str, Any] | None = None
+        """Of the last reply's request, where the host has recorded it ahead of its next call."""
         self.changed = False
         """A call has begun to change it, and is not finished."""
         self._elsewhere = elsewhere
@@ -75,6 +80,7 @@ class Session:
             self._steps, self._last_step_at = self._steps + 1, step.at
         if self._steps == steps:
             return
+        self.reported_usage = None
         draft.unsettle()
         draft.refresh(deciding=False)
         self._given.keep(self._given.before(draft.layout.known))
@@ -101,10 +107,11 @@ class Session:
         if not isinstance(messages, list | tuple):
             raise InputError(f"`messages` is a {type(messages).__name__}. Pass the array of messages itself.")
         draft, messages, cursor = self.draft, list(messages), options["cursor"]
+        shadow = options.get("shadow") or None
         if cursor is None:
             matched, count = self._longest_match(messages)
             position, fresh, tokens_before = matched.stops[count], messages[count:], matched.tokens[count]
-        elif cursor == self._cursor() and self._given_is_exact:
+        elif cursor == self.cursor() and self._given_is_exact and shadow == draft.memory.get("shadow"):
             matched, count = self._given, len(self._given.messages)
             position, fresh, tokens_before = len(draft.branch), messages, draft.tokens
         else:
@@ -114,7 +121,7 @@ class Session:
             formats.detect(matched.messages[:count], named)
         incoming = take_in(fresh, len(messages) - len(fresh), possible, named)
 
-        self.changed = True
+        self.changed, self.posting = True, None
         self.links = self.links._replace(owner=options["owner"], parent=options["parent"])
         idle_seconds = None if self._last_step_at is None else now - self._last_step_at
         draft.begin_call(idle_seconds, formats.FORMATS[named] if named else None)
@@ -135,6 +142,9 @@ class Session:
         self._tokens_before = tokens_before + self._given.tokens[-1] - self._given.tokens[count]
         marked = draft.memory.get("marked") or bool(draft.branch.marker_seconds) or self._catalogue.holds_private
         draft.remember(model=options["model"] or draft.model, unfolded=unfolded or None, marked=marked or None)
+        draft.remember(
+            shadow=shadow, subscription=options.get("subscription", draft.memory.get("subscription")) or None
+        )
         draft.refresh()
 
     def disown_reply(self, now: float, *, all_thinking: bool) -> None:
@@ -162,12 +172,27 @@ class Session:
             "messages": messages,
             "edits": edits,
             "conversation": self.name,
-            "cursor": self._cursor(ahead=1),
+            "cursor": self.cursor(ahead=1),
             "tokens_before": self._tokens_before,
             "tokens_after": draft.tokens,
             "refs": report.refs_taken_out(draft),
             "first_changed": draft.layout.first_changed(),
             "note": report.note(draft, self._elsewhere.is_deleted),
+        }
+
+    def shadow_answer(self, messages: Sequence[Message]) -> dict[str, Any]:
+        """The same fields, for a host that sends its own array whatever was decided."""
+        whole, would = self._callers_array is None, report.note(self.draft, self._elsewhere.is_deleted)
+        return {
+            "messages": list(messages) if whole else [],
+            "edits": None if whole else [],
+            "conversation": self.name,
+            "cursor": self.cursor(ahead=1),
+            "tokens_before": self._given.tokens[-1],
+            "tokens_after": self._given.tokens[-1],
+            "refs": [],
+            "first_changed": None,
+            "note": f"Shadow: the array is unchanged, and `ledger` has the sizes. Without `shadow`: {would}",
         }
 
     @property
@@ -178,8 +203,8 @@ class Session:
     def finish(self) -> list[Record]:
         """End the call, and return what must be stored before its reply goes out."""
         draft = self.draft
-        draft.thinking.note_reply(draft.layout.edits_before(len(draft.branch)))
-        self.changed = False
+        draft.thinking.note_reply(draft.edits_sent)
+        self.changed, self.reported_usage = False, None
         self._steps, self._last_step_at, self._callers_array = self._steps + 1, self._now, None
         return journal.records_of(draft, self._catalogue, self._stored, self._now)
 
@@ -221,7 +246,7 @@ class Session:
         cards = self.draft.decisions.cards
         return entry.facts.number < self._stored.messages or any(result in cards for result in entry.facts.results)
 
-    def _cursor(self, ahead: int = 0) -> str:
+    def cursor(self, ahead: int = 0) -> str:
         # The ref tells this conversation from a deleted one of the same name.
         messages = self._catalogue.messages
         return f"{self._steps + ahead}.{messages[0].ref[-8:] if messages else 0}"

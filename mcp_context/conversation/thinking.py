@@ -11,6 +11,9 @@ stands for how its prefix is edited. Then:
 2. The model's answer follows that message in the next array, and so was written after that sum.
 3. Whenever a message is laid out after any other sum, its thinking is removed. That is an edit too, so all thinking
    after it goes with it, while blocks that the model writes from then on stay valid.
+
+In shadow mode the model sees none of our edits. The sum is then noted as a negative number, which passes for the sum
+itself while that mode lasts, so that what would have been decided is decided. After it, such thinking is stale.
 """
 
 import zlib
@@ -37,6 +40,7 @@ class Thinking:
         """We leave their thinking out, for good."""
         self.left_out_by_host: set[MessageFacts] = set()
         """The host last sent them without their thinking, so we must not put it back from the store."""
+        self.in_shadow = False
         self.begin_call()
 
     def begin_call(self) -> None:
@@ -47,6 +51,10 @@ class Thinking:
 
     def is_sent(self, entry: Entry) -> bool:
         return entry.given.has_thinking and entry.facts not in self.removed
+
+    def mark(self, edits: int) -> int:
+        """How a reply with this sum is noted."""
+        return _UNKNOWN_EDITS - edits if self.in_shadow and edits else edits
 
     def note_reply(self, edits: int) -> None:
         if self._branch.entries:
@@ -74,10 +82,10 @@ class Thinking:
         seen = self.edits_sent.get(before, edits) if before else edits
         # Once one new message answers a reply with other edits, nothing is known of those that came with it.
         self.written_after[entry.facts] = _UNKNOWN_EDITS if self._from_another_branch else seen
-        self._from_another_branch = self.written_after[entry.facts] != edits
+        self._from_another_branch = self.written_after[entry.facts] not in (edits, self.mark(edits))
 
     def remove_if_stale(self, entry: Entry, edits: int) -> None:
-        if self.is_sent(entry) and self.written_after[entry.facts] != edits:
+        if self.is_sent(entry) and self.written_after[entry.facts] not in (edits, self.mark(edits)):
             self.remove(entry.facts)
 
     def remove(self, message: MessageFacts) -> None:

@@ -52,7 +52,8 @@ class Anthropic(base.ResultInContent):
     def read_usage(self, usage: Json) -> Usage:
         read, written = "cache_read_input_tokens", "cache_creation_input_tokens"
         whole = count(usage, "input_tokens", read, written)
-        return Usage(whole, count(usage, "output_tokens"), count(usage, read), count(usage, written))
+        long = count(usage.get("cache_creation"), "ephemeral_1h_input_tokens")
+        return Usage(whole, count(usage, "output_tokens"), count(usage, read), count(usage, written), long)
 
     def declare(self, tools: Iterable[tuple[str, str, Json]]) -> list[Json]:
         return [

@@ -24,6 +24,8 @@ class Usage(NamedTuple):
     output: int
     cache_read: int = 0
     cache_write: int = 0
+    long_cache_write: int = 0
+    """Of the writes, those that last an hour."""
 
 
 class ToolCall(NamedTuple):

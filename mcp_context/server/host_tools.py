@@ -33,6 +33,7 @@ _REPLY_FIELDS: dict[str, Schema] = {
     "refs": {"type": "array", "description": "What this call took out."},
     "first_changed": {"description": "The first index that this call changed, or null."},
     "note": {"type": "string"},
+    "ledger": {"description": "The request's tokens, and its cached prefix, without and with shrinking."},
     "target_met": {"type": "boolean"},
     "action": {"type": "string", "enum": ["send", "summarize", "stop"]},
     "summary_request": {"description": "For `summarize`: {messages, max_tokens} to send to your model."},

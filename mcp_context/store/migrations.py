@@ -52,36 +52,23 @@ _FORMAT_2 = [
     "INSERT INTO deleted_copies SELECT ref, namespace, name FROM deleted_refs",
     "DROP TABLE deleted_refs",
     "ALTER TABLE deleted_copies RENAME TO deleted_refs",
-    # One row for each request that was shaped, with none of its text. Flags are 0 or 1.
+    # One row for each request that was shaped, with none of its text. `store.ledger` explains the columns.
     """CREATE TABLE ledger (
-        id {id},
-        conversation BIGINT NOT NULL REFERENCES conversations (id) ON DELETE CASCADE,
-        at DOUBLE PRECISION NOT NULL,
-        -- Together they name a price. NULL when not known.
-        provider {bytes},
-        model {bytes},
-        -- By our own count, the request as the host gave it and as we shaped it.
-        tokens_before BIGINT NOT NULL,
-        tokens_after BIGINT NOT NULL,
-        -- Of each of those, the prefix that a cache would still hold from earlier requests.
-        cached_before BIGINT NOT NULL,
-        cached_after BIGINT NOT NULL,
-        -- As the provider reported them, and NULL until it has. The input includes cache reads and writes, and the
-        -- writes include those with a long lifetime, which cost more.
-        input_tokens BIGINT,
-        cache_read_tokens BIGINT,
-        cache_write_tokens BIGINT,
-        long_cache_write_tokens BIGINT,
-        output_tokens BIGINT,
-        -- Requests that are made only because of us: one that answers a retrieval call, and one for a summary.
-        read_back SMALLINT NOT NULL DEFAULT 0,
-        summary SMALLINT NOT NULL DEFAULT 0,
-        -- It was sent as the host gave it, so the usage is that of the request before shaping.
-        shadow SMALLINT NOT NULL DEFAULT 0,
-        -- It was not billed by the token.
-        subscription SMALLINT NOT NULL DEFAULT 0)""",
+        id {id}, conversation BIGINT NOT NULL REFERENCES conversations (id) ON DELETE CASCADE,
+        at DOUBLE PRECISION NOT NULL, cursor {bytes} NOT NULL, model {bytes},
+        tokens_before BIGINT NOT NULL, tokens_after BIGINT NOT NULL,
+        cached_before BIGINT NOT NULL, cached_after BIGINT NOT NULL, overhead BIGINT NOT NULL,
+        read_back SMALLINT NOT NULL, summary SMALLINT NOT NULL, long_cache SMALLINT NOT NULL,
+        shadow SMALLINT NOT NULL, subscription SMALLINT NOT NULL,
+        input_tokens BIGINT NOT NULL, output_tokens BIGINT NOT NULL, cache_read_tokens BIGINT NOT NULL,
+        cache_write_tokens BIGINT NOT NULL, long_cache_write_tokens BIGINT NOT NULL, unbilled SMALLINT NOT NULL)""",
     "CREATE INDEX ledger_by_conversation ON ledger (conversation, id)",
-    "CREATE INDEX ledger_by_time ON ledger (at)",
+    # One row for each result that was cut outside an array.
+    """CREATE TABLE cuts (
+        conversation BIGINT NOT NULL REFERENCES conversations (id) ON DELETE CASCADE, ref BIGINT NOT NULL,
+        at DOUBLE PRECISION NOT NULL, bytes_before BIGINT NOT NULL, bytes_after BIGINT NOT NULL,
+        PRIMARY KEY (conversation, ref))""",
+    "CREATE INDEX cuts_by_ref ON cuts (ref)",
 ]
 
 SEARCH_INDEX = [

@@ -51,7 +51,7 @@ class MessageMeta(_FromArray):
     thinking_tokens: NotRequired[int]
     """The size of that thinking."""
     born: NotRequired[int]
-    """The edit mark under which the model wrote that thinking, or -1 when it is not known."""
+    """The edit mark under which the model wrote that thinking, -1 when it is not known, and less in shadow mode."""
     ill_formed: NotRequired[bool]
     """Whether it holds half of a surrogate pair, which is mended before it is sent."""
     private_calls: NotRequired[list[int]]

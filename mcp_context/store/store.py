@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from mcp_context.errors import InputError, NotFound, StoreError
-from mcp_context.store import deletion, links, packing
+from mcp_context.store import deletion, ledger, links, packing
 from mcp_context.store.database import Conflict, Database, giving_way
 from mcp_context.store.links import NO_LINKS, Links
 from mcp_context.store.records import REF, Record
@@ -120,6 +120,7 @@ class Store:
         records: Sequence[Record],
         rounds: int | None = None,
         links: Links = NO_LINKS,
+        posting: ledger.Posting | None = None,
     ) -> Conversation:
         """Add records, durably, and return the conversation as it then stands.
 
@@ -127,7 +128,8 @@ class Store:
             Conflict: The conversation is no longer as given, or already has one of the refs.
             InputError: The links contradict the stored ones.
         """
-        return self._append(namespace, conversation, encode_records(encode_name(namespace), records), rounds, links)
+        encoded = encode_records(encode_name(namespace), records)
+        return self._append(namespace, conversation, encoded, rounds, links, posting)
 
     def add(
         self,
@@ -136,6 +138,7 @@ class Store:
         records: Sequence[Record],
         rounds: int | None = None,
         links: Links = NO_LINKS,
+        posting: ledger.Posting | None = None,
         *,
         first: bool = False,
     ) -> Conversation:
@@ -150,7 +153,7 @@ class Store:
             conversation = self.claim(namespace, name, records[-1].at)
             if first and conversation.length:
                 raise Conflict("The conversation was started elsewhere during the call. Try again.")
-            return self._append(namespace, conversation, encoded, rounds, links)
+            return self._append(namespace, conversation, encoded, rounds, links, posting)
 
     def records(self, conversation: Conversation, start: int = 0, stop: int | None = None) -> Iterator[Record]:
         stop = conversation.length if stop is None else min(stop, conversation.length)
@@ -200,8 +203,10 @@ class Store:
         with self.database.writing(alone=True) as connection:
             if moved := self.conversation(namespace, source):
                 records = list(self.records(moved))
+                heir = self.claim(namespace, target, at)
+                connection.execute("UPDATE cuts SET conversation = ? WHERE conversation = ?", (heir.id, moved.id))
                 deletion.remove_rows(connection, moved.id)
-                heir = self.append(namespace, self.claim(namespace, target, at), records, links=moved.links)
+                self.append(namespace, heir, records, links=moved.links)
                 connection.execute("UPDATE mirrors SET conversation = ? WHERE conversation = ?", (heir.id, moved.id))
 
     def note_mirror(self, conversation: Conversation, path: "os.PathLike[str]") -> None:
@@ -227,7 +232,13 @@ class Store:
         return deleted
 
     def _append(
-        self, namespace: str, conversation: Conversation, encoded: Encoded, rounds: int | None, given: Links
+        self,
+        namespace: str,
+        conversation: Conversation,
+        encoded: Encoded,
+        rounds: int | None,
+        given: Links,
+        posting: ledger.Posting | None,
     ) -> Conversation:
         linked = links.merged(conversation.name, conversation.links, given)
         after = conversation._replace(
@@ -250,6 +261,8 @@ class Store:
             if encoded.blobs:
                 connection.executemany("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", encoded.blobs)
             connection.executemany("INSERT INTO records VALUES (?, ?, ?, ?, 0, ?, ?, ?, ?, ?)", rows)
+            if posting:
+                ledger.post(connection, conversation.id, posting)
         return after
 
     def _copy_of(self, namespace: str, ref: str, name: str | None) -> tuple[int, int] | None:

@@ -14,6 +14,7 @@ import pytest
 
 from benchmarks.stress.servers import processes
 from mcp_context import StoreError
+from mcp_context.store.ledger import Ledger, Posting, Row, Sizes
 from mcp_context.store.migrations import FORMAT_VERSION
 from mcp_context.store.store import open_store
 from tests.store.support import FORMATS, RELEASED_FORMATS, count, output, put_kept_store, rows
@@ -95,12 +96,8 @@ def test_the_upgrade_links_sub_agents_to_their_sessions(old):
 def test_ledger_rows_go_with_their_conversation(old):
     with closing(open_store(old)) as store:
         doomed, kept, *_ = store.conversations("default")
-        with store.database.writing() as connection:
-            connection.executemany(
-                "INSERT INTO ledger (conversation, at, tokens_before, tokens_after, cached_before, cached_after)"
-                " VALUES (?, 0, 900, 600, 800, 500)",
-                [(doomed.id,), (kept.id,)],
-            )
+        for each in (doomed, kept):
+            Ledger(store.database).post(each.id, Posting(Row(0, "1.0", Sizes(None, 900, 600, 800, 500))))
         store.delete("default", [doomed.name])
         assert rows(store, "SELECT conversation FROM ledger") == [(kept.id,)]
 

@@ -28,6 +28,7 @@ def compact(engine: Engine, event: Event) -> Event:
     messages, asides = _without_asides(event["api"], event["rows"])
     conversation = conversation_of(event)
     folded = fold(engine, messages, format="anthropic", conversation=conversation, model=model, cache=_COLD)
+    engine.record_unbilled(conversation, folded.reply.cursor)  # no request: we never see those that follow
     # A rebuilt row holds only text, so a cut that keeps its images is not made.
     placeholders = {each.call_id: each.text for each in folded.replacements.values() if not each.keeps_media}
     unseen = sum(len(text) for texts in asides.values() for text in texts) // 4

@@ -20,21 +20,21 @@ def after_tool(engine: Engine, event: Event) -> Event:
     """PostToolUse and PostToolUseFailure. Claude Code fills in each field as text, and an object as its JSON."""
     tool, arguments = event["tool_name"], decoded(event["tool_input"])
 
-    def receive(text: str, room: int | None = None) -> str | None:
-        return engine.outputs.receive(conversation_of(event), tool, arguments, text, room)
+    def receive(text: str, room: int | None = None, *, replaces: bool = True) -> str | None:
+        return engine.outputs.receive(conversation_of(event), tool, arguments, text, room, None if replaces else 0)
 
     if event["error"]:  # this hook may not replace anything
-        receive(event["error"])
+        receive(event["error"], replaces=False)
         return {}
     response = decoded(event["tool_response"])
     replacement: str | Event | None = None
     if tool in _WRITERS:
-        receive(jsontext.readable(arguments))
+        receive(jsontext.readable(arguments), replaces=False)
     elif tool.startswith("mcp__") or not isinstance(response, dict):
         text, only_text = text_of_blocks(response) if is_blocks(response) else (event["tool_response"], True)
         notice = _SAVED_TO.search(text[:1000])
         whole = notice and _spilled(notice[1], event)
-        cut = receive(whole, _PREVIEW_BYTES) if whole else receive(text)
+        cut = receive(whole or text, _PREVIEW_BYTES if whole else None, replaces=only_text)
         replacement = cut if only_text else None
     elif "stdout" in response:
         whole = _spilled(response.get("persistedOutputPath", ""), event)
@@ -45,15 +45,15 @@ def after_tool(engine: Engine, event: Event) -> Event:
             kept = {key: value for key, value in response.items() if not key.startswith("persistedOutput")}
             replacement = kept | {"stdout": cut, "stderr": ""}
     elif tool == "Read":
-        receive(response.get("file", {}).get("content", ""))
+        receive(response.get("file", {}).get("content", ""), replaces=False)
     elif key := next((key for key in ("content", "result") if isinstance(response.get(key), str)), None):
         replacement = (cut := receive(response[key])) and response | {key: cut}
     elif is_blocks(response.get("content")):
         text, only_text = text_of_blocks(response["content"])
-        if (cut := receive(text)) and only_text:
+        if (cut := receive(text, replaces=only_text)) and only_text:
             replacement = response | {"content": [{"type": "text", "text": cut}]}
     else:
-        receive(jsontext.readable(response))
+        receive(jsontext.readable(response), replaces=False)
     return (
         {"hookSpecificOutput": {"hookEventName": "PostToolUse", "updatedToolOutput": replacement}}
         if replacement

@@ -44,10 +44,12 @@ def after_tool(engine: Engine, event: Event) -> Event:
         if response.get("structuredContent") is not None:  # the model gets this in place of the text
             whole = jsontext.readable(response["structuredContent"])
         shown, heading = whole, "The tool reported an error.\n" if response.get("isError") else ""
-    cut = engine.outputs.receive(event["session_id"], event["tool_name"], event["tool_input"], whole, _ANSWER_BYTES)
-    is_long = len(shown.encode(errors="surrogatepass")) > engine.policy.max_bytes
+    size = len(shown.encode(errors="surrogatepass"))
     # In code mode the result goes to the model's script, which needs all of it.
-    if not (cut and replaceable and is_long) or event["tool_use_id"].startswith("exec-"):
+    replaces = replaceable and size > engine.policy.max_bytes and not event["tool_use_id"].startswith("exec-")
+    tool, arguments = event["tool_name"], event["tool_input"]
+    cut = engine.outputs.receive(event["session_id"], tool, arguments, whole, _ANSWER_BYTES, size if replaces else 0)
+    if not (cut and replaces):
         return {}
     # Despite its name, this ends nothing but the hooks: the reason becomes the result.
     return {"continue": False, "stopReason": heading + cut}

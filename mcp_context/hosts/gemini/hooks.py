@@ -52,8 +52,9 @@ def after_tool(outputs: Outputs, event: Event) -> Event:
         return {}
     content = response.get("llmContent") or ""
     text, only_text = text_of_blocks(content if isinstance(content, list) else [content])
-    cut = outputs.receive(event["session_id"], tool, arguments, text)
-    if not (cut and only_text and found) or response.get("error"):
+    replaces = only_text and found and not response.get("error")
+    cut = outputs.receive(event["session_id"], tool, arguments, text, shown=None if replaces else 0)
+    if not (cut and replaces):
         return {}
     lines = [piece for line in cut.split("\n") for piece in _pieces(line)]
     path = os.path.join(folder, f"{_PREFIX}{os.urandom(8).hex()}.txt")
