@@ -23,7 +23,7 @@ from mcp_context.config import environment
 from mcp_context.config.policy import Policy
 from mcp_context.config.repository import checkout_of, namespace_of
 from mcp_context.errors import InputError
-from mcp_context.hosts import HOSTS
+from mcp_context.hosts import ALIASES, HOSTS
 from mcp_context.hosts.setup import changes, receipts
 from mcp_context.hosts.setup.changes import Change
 from mcp_context.hosts.setup.pastes import PASTES, pasted
@@ -53,6 +53,7 @@ def install(
     keep_rounds: Annotated[int | None, Option(min=0, help="Rounds to leave unfolded. Default: 7.")] = None,
 ) -> None:
     """Set a host up to archive, cut and fold its tool output. Settings of an earlier install are kept."""
+    host = ALIASES.get(host, host)
     project = _project(host, user)
     receipt = receipts.find(host, project) or Receipt(host, project)
     receipt.python = sys.executable
@@ -92,6 +93,7 @@ def install(
 @app.command()
 def uninstall(host: Host, user: User = False, dry_run: DryRun = False) -> None:
     """Remove what `install` added to a host. The archive stays."""
+    host = ALIASES.get(host, host)
     project = _project(host, user)
     if host in PASTES:
         say(f"`install` changed no file. Remove `mcp-context` from {PASTES[host].file}.")

@@ -1,6 +1,8 @@
 """What a call is for, as far as its tool's name and its arguments tell."""
 
+import posixpath
 import re
+from collections.abc import Iterable
 from typing import Any, Literal
 
 Purpose = Literal["code", "prose", "output", "other"]
@@ -18,6 +20,8 @@ _SHELL_READ = re.compile(
     r"\s*(?:\|\s*(?:sed|head|tail)\s[^|;&]*)?"
 )
 _SHOWS_CODE = re.compile(r"(?:^|&& |; )(?:cat [^<>]|sed -n|nl |git show \S+:)|\b(?:grep|rg)\b[^|;&]* -[ABC] ?\d")
+_LASTING_SHELLS = ("Bash", "execute_bash")
+_CHANGES_FOLDER = r"""(?:^|[;&\n]) *cd(?![^\s;&]) *("[^"]*"|'[^']*'|(?:\\ |[^\s;&|])*)"""
 _PROSE = (".md", ".txt", ".rst", ".json", ".log", ".csv")
 _COMMAND_CHARS = 500
 
@@ -54,6 +58,22 @@ def purpose_of(tool: str, arguments: Any) -> tuple[Purpose, str | None]:
 
 def lists_files(tool: str) -> bool:
     return bool(re.search(_LISTERS, tool))
+
+
+def folder_after(tool: str, commands: Iterable[str]) -> str:
+    """Where these commands leave a shell, from where it started.
+
+    Many shells start anew for each call. So a `cd` counts where it is all of a command, which is of use in no
+    other shell, or where the tool is known to stay. Claude Code's goes back when it has left the project.
+    """
+    folder = ""
+    for command in commands:
+        for found in re.finditer(_CHANGES_FOLDER, command):
+            target = found[1].strip("'\"")
+            if found[0].strip() == command.strip() or (tool in _LASTING_SHELLS and not target.startswith(("~", "$"))):
+                is_relative = target and not target.startswith(("~", "$", "-"))
+                folder = posixpath.normpath(posixpath.join(folder, target)) if is_relative else target
+    return folder
 
 
 def files_named(arguments: Any) -> list[str]:

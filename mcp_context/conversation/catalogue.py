@@ -127,7 +127,8 @@ class Catalogue:
                 self._branch.move_markers(entry, _unmarked(entry.given))
 
     def _message_for(self, given: Parsed, results: tuple[ResultFacts, ...]) -> MessageFacts:
-        private_calls = privacy.private_calls(self._draft.policy, given.reading)
+        earlier = self._branch.entries if self.holds_private else ()
+        private_calls = privacy.private_calls(self._draft.policy, given.reading, earlier)
         self.holds_private |= bool(private_calls)
         message, _, reading, has_thinking = original = privacy.blanked(given, private_calls, results)
         bare = skeleton(without_thinking(message) if has_thinking else message, reading.slots)

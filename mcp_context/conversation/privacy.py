@@ -3,16 +3,37 @@
 The request still gets the real thing, from the host's own array.
 """
 
+from collections.abc import Iterable, Sequence
+from itertools import chain, takewhile
+from operator import itemgetter
+
+from mcp_context.config.calls import command_of, folder_after
 from mcp_context.config.policy import Policy
-from mcp_context.conversation.branch import PairedCall
+from mcp_context.conversation.branch import Entry, PairedCall
 from mcp_context.conversation.facts import Parsed, ResultFacts
-from mcp_context.formats.base import Content, Format, Reading, Slot, put
+from mcp_context.formats.base import Call, Content, Format, Reading, Slot, put
 
 WITHHELD = "[private]"
 
 
-def private_calls(policy: Policy, reading: Reading) -> tuple[int, ...]:
-    return tuple(index for index, call in enumerate(reading.calls) if policy.is_private(call.tool, call.arguments))
+def private_calls(policy: Policy, reading: Reading, earlier: Sequence[Entry]) -> tuple[int, ...]:
+    """`earlier` is the branch before this message. It may be left empty while nothing on it is private."""
+    private: list[int] = []
+    for index, call in enumerate(reading.calls):
+        beside = ((reading.calls[each], each in private) for each in reversed(range(index)))
+        before = ((each.call, each.private) for entry in reversed(earlier) for each in reversed(entry.calls))
+        if policy.is_private(call.tool, call.arguments) or _runs_in_private_folder(policy, call, chain(beside, before)):
+            private.append(index)
+    return tuple(private)
+
+
+def _runs_in_private_folder(policy: Policy, call: Call, latest_first: Iterable[tuple[Call, bool]]) -> bool:
+    """From the `cd` that entered such a folder on, every command is private, so only an unbroken run is read."""
+    if not command_of(call.arguments):
+        return False
+    run = takewhile(itemgetter(1), (each for each in latest_first if each[0].tool == call.tool))
+    folder = folder_after(call.tool, [command_of(earlier.arguments) for earlier, _ in run][::-1])
+    return bool(folder) and policy.is_private(call.tool, {"cwd": folder})
 
 
 def is_private_result(policy: Policy, slot: Slot, call: PairedCall | None, text: str) -> bool:

@@ -8,6 +8,8 @@ from importlib import import_module
 from types import ModuleType
 
 HOSTS = ("opencode", "claude-code", "gemini", "codex")
+ALIASES = {"claude": "claude-code", "gemini-cli": "gemini"}
+"""Other names by which people know them."""
 
 
 def module_of(host: str, name: str) -> ModuleType:

@@ -57,12 +57,13 @@ def server(tmp_path_factory):
         yield server
 
 
-def claude(server, tool, arguments, response, error=""):
+def claude(server, tool, arguments, response, error="", **more):
     answer = server.hook(
         "claude-code/after-tool",
         session_id="s",
         agent_id="",
         transcript_path=str(server.folder / "s.jsonl"),
+        **more,
         tool_name=tool,
         tool_input=json.dumps(arguments),
         tool_response=response if isinstance(response, str) else json.dumps(response),
@@ -265,7 +266,7 @@ def gemini(server, content, *, python=sys.executable, env=(), **more):
         "tool_input": {"command": "make"},
         "tool_response": {"llmContent": content},
     }
-    env = {"MCP_CONTEXT_STORE": str(server.folder / "history.db"), **dict(env)}
+    env = {"MCP_CONTEXT_STORE": str(server.folder / "history.db"), "HOME": str(server.folder), **dict(env)}
     command = ["sh", "-c", hook_command(python)]
     return subprocess.run(
         command, input=json.dumps(event | more), env=env, cwd=server.folder, capture_output=True, text=True
@@ -284,6 +285,34 @@ def test_gemini_reads_the_cut_from_a_file_which_is_then_removed(server, text):
         server, cut, tool_name=call["name"], tool_input=call["args"], original_request_name="run_shell_command"
     )
     assert after.stdout == "{}" and not path.exists()
+
+
+@posix
+@pytest.mark.parametrize(
+    ("file", "settings"),
+    [
+        ("settings.json", {"mcp": {"excluded": ["mcp-context"]}}),
+        ("settings.json", {"mcp": {"allowed": ["other"]}}),
+        ("mcp-server-enablement.json", {"mcp-context": {"enabled": False}}),
+    ],
+)
+def test_gemini_cuts_nothing_while_its_server_is_off(server, tmp_path, file, settings):
+    (tmp_path / ".gemini").mkdir()
+    (tmp_path / ".gemini" / file).write_text(json.dumps(settings))
+    assert gemini(server, LONG, env={"HOME": str(tmp_path)}).stdout == "{}"
+
+
+@posix
+def test_a_gemini_subagents_result_is_archived_and_not_cut(server):
+    log = str(server.folder / "chats/s/agent.jsonl")
+    assert gemini(server, LONG + "for the investigator", transcript_path=log).stdout == "{}"
+    assert server.has("for the investigator")
+
+
+def test_claude_code_stores_nothing_that_runs_in_a_private_folder(server):
+    for folder in ("vault/keys", "src"):
+        claude(server, "Bash", {"command": "cat a"}, {"stdout": f"read in {folder}"}, cwd=str(server.folder / folder))
+    assert server.has("read in src") and not server.has("read in vault")
 
 
 @posix

@@ -60,3 +60,10 @@ def test_what_codex_cuts_before_the_hook_is_not_archived(open_host):
     host.run(step for step in [host.call("exec_command", {"cmd": COUNT})])
     host.ours("grep", "row 300 of")
     assert host.ours("grep", "row 3000 of", check=False).returncode == 1
+
+
+def test_the_two_tools_are_not_deferred(open_host):
+    host = open_host(Codex)
+    host.install()
+    request = host.run(step for step in [host.shell("sleep 3")])
+    assert {"grep_history", "read_history"} <= set(request.tools)

@@ -211,3 +211,14 @@ def test_claude_code_cuts_a_subagents_output_too(open_host):
     host.install()
     host.run(script())
     assert "/agent-" in host.ours("list").stdout
+
+
+def test_claude_code_stores_nothing_from_a_private_folder_that_it_entered_earlier(open_host):
+    host = open_host(ClaudeCode)
+    (host.project / "vault").mkdir()
+    (host.project / "vault/key").write_text("hunter2")
+    host.install("--private-path", "vault")
+    request = host.run(host.shell(command) for command in ("cd vault", "cat key", "cd ..", "echo out $((6 * 7))"))
+    assert "hunter2" in request.results[1]
+    assert host.ours("grep", "hunter2", check=False).returncode == 1
+    host.ours("grep", "out 42")

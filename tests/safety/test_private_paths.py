@@ -5,6 +5,7 @@ import json
 import pytest
 
 from mcp_context import Engine
+from mcp_context.cli import main
 from tests.core.dialects import DIALECTS, Gemini, Use
 
 FILES = [
@@ -144,4 +145,35 @@ def test_parallel_gemini_calls_without_ids_keep_their_own_privacy(step):
         Use(None, "public words", tool="read_file", arguments={"file_path": "a.py"}),
     ]
     stored = stored_by_fit(Gemini(), *uses[::step])
+    assert "hunter2" not in stored and "public words" in stored
+
+
+@pytest.mark.parametrize(("tool", "entering"), [("Bash", "cd vault && ls"), ("shell", "cd vault")])
+def test_a_command_is_private_while_its_shell_is_in_a_private_folder(tmp_path, tool, entering):
+    steps = {entering: "", "cd keys": "", "cat a": "hunter2", "cd ..": "", "cat b": "hunter2", "cd ../src": ""}
+    messages = DIALECTS[0].opening()
+    for command, text in (steps | {"cat c": "public words"}).items():
+        messages += DIALECTS[0].round(Use(command, text, tool=tool, arguments={"command": command}))
+        with Engine(tmp_path / "history.db", private_paths=["vault"]) as restarted:
+            restarted.fit_context(messages, conversation="c", context_window=100_000)
+            stored = restarted.originals("c").text
+    assert "hunter2" not in stored and "public words" in stored
+
+
+def test_a_shell_that_starts_anew_for_each_call_is_in_no_private_folder():
+    commands = {"cd ~/.aws && cat credentials": "hunter2", "make": "public words"}
+    uses = [Use(command, text, arguments={"command": command}) for command, text in commands.items()]
+    stored = stored_by_fit(DIALECTS[0], *uses)
+    assert "hunter2" not in stored and "public words" in stored
+
+
+@pytest.mark.parametrize("command", [["import"], ["fold", "--keep-rounds", "1"]])
+def test_the_commands_store_no_credential_file(tmp_path, command):
+    uses = [Use("1", "hunter2", arguments={"command": "cat ~/.netrc"}), Use("2", "public words")]
+    (tmp_path / "array.json").write_text(json.dumps([*DIALECTS[0].opening(), *DIALECTS[0].round(*uses)]))
+    where = ["--store", str(tmp_path / "history.db"), "--namespace", "default", "--conversation", "c"]
+    with pytest.raises(SystemExit):
+        main([*command, str(tmp_path / "array.json"), *where])
+    with Engine(tmp_path / "history.db") as engine:
+        stored = engine.originals("c").text
     assert "hunter2" not in stored and "public words" in stored

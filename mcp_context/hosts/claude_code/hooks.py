@@ -19,6 +19,10 @@ _WRITERS = ("Edit", "Write", "NotebookEdit")
 def after_tool(engine: Engine, event: Event) -> Event:
     """PostToolUse and PostToolUseFailure. Claude Code fills in each field as text, and an object as its JSON."""
     tool, arguments = event["tool_name"], decoded(event["tool_input"])
+    # The shell stays where an earlier command left it, and the two searches start from there.
+    folder = event.get("cwd", "").removeprefix(str(Path.cwd()))
+    if tool in ("Bash", "Grep", "Glob") and engine.policy.is_private(tool, {"cwd": folder}):
+        return {}
 
     def receive(text: str, room: int | None = None, *, replaces: bool = True) -> str | None:
         return engine.outputs.receive(conversation_of(event), tool, arguments, text, room, None if replaces else 0)

@@ -9,13 +9,16 @@ from mcp_context.hosts.setup.host_settings import read_settings, settings_files,
 from mcp_context.hosts.setup.receipts import Receipt
 from mcp_context.hosts.setup.recipe import TOOL_FIELDS, Recipe, hook_calling, server, settings_folder
 
+# Codex would otherwise show the model neither tool until it searches for them.
+_NOT_DEFERRED = {"omit_tools_from": ["deferred"]}
+
 
 def _edits(folder: Path, receipt: Receipt) -> list[Edit]:
     after_tool = hook_calling(NAME, "codex/after-tool", *TOOL_FIELDS, "tool_use_id")
     users_own = RECIPE.folder(None) / "config.toml"
     return [
         TomlDefault(folder / "config.toml", "tool_output_token_limit", OUTPUT_TOKENS, users_own),
-        TomlServer(folder / "config.toml", server(receipt, "--hooks")),
+        TomlServer(folder / "config.toml", server(receipt, "--hooks") | _NOT_DEFERRED),
         JsonHook(folder / "hooks.json", ("hooks", "PostToolUse"), after_tool),
         JsonHook(folder / "hooks.json", ("hooks", "SessionStart"), hook_calling(NAME, "codex/session-start")),
     ]

@@ -46,7 +46,7 @@ def main() -> None:
 def after_tool(outputs: Outputs, event: Event) -> Event:
     tool, arguments, response = event["tool_name"], event["tool_input"], event["tool_response"]
     # The log is <temporary folder>/chats/…, deeper for a subagent.
-    folder, found, _ = event["transcript_path"].rpartition(f"{os.sep}chats{os.sep}")
+    folder, found, log = event["transcript_path"].rpartition(f"{os.sep}chats{os.sep}")
     if event.get("original_request_name") and str(arguments.get("file_path")).startswith(folder + os.sep + _PREFIX):
         os.remove(os.path.join(folder, os.path.basename(arguments["file_path"])))
         return {}
@@ -56,12 +56,21 @@ def after_tool(outputs: Outputs, event: Event) -> Event:
     cut = outputs.receive(event["session_id"], tool, arguments, text, shown=None if replaces else 0)
     if not (cut and replaces):
         return {}
+    # Some of Gemini's subagents have no MCP tools. A model that cannot read the rest must get all of it.
+    if os.sep in log or _server_is_off(event["cwd"]):
+        return {}
     lines = [piece for line in cut.split("\n") for piece in _pieces(line)]
     path = os.path.join(folder, f"{_PREFIX}{os.urandom(8).hex()}.txt")
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
         file.write("\n".join(lines).replace("\0", "\ufffd").encode())  # with a NUL it would pass for binary
     call = {"name": "read_file", "args": {"file_path": path, "start_line": 1, "end_line": len(lines)}}
     return {"hookSpecificOutput": {"hookEventName": "AfterTool", "tailToolCallRequest": call}}
+
+
+def _server_is_off(project: str) -> bool:
+    from mcp_context.hosts.gemini.switches import why_server_is_off  # few results get this far
+
+    return why_server_is_off(project) is not None
 
 
 def _pieces(line: str) -> list[str]:

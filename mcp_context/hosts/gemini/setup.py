@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from mcp_context.config.repository import checkout_of
+from mcp_context.hosts.gemini.switches import is_trusted, why_server_is_off
 from mcp_context.hosts.setup.edits import (
     NAME,
     Edit,
@@ -39,9 +41,13 @@ def _obstacles(receipt: Receipt) -> Iterator[str]:
         settings = read_settings(path)
         if value_at(settings, ["hooksConfig", "enabled"]) is False:
             yield f"`hooksConfig.enabled` in {path} turns the hook off."
-        for keys in (["hooksConfig", "disabled"], ["mcp", "excluded"]):
-            if NAME in (value_at(settings, keys) or ()):
-                yield f"`{'.'.join(keys)}` in {path} turns {NAME} off."
+        if NAME in (value_at(settings, ["hooksConfig", "disabled"]) or ()):
+            yield f"`hooksConfig.disabled` in {path} turns {NAME} off."
+    if reason := why_server_is_off(receipt.project):
+        yield reason
+    # Even what is set up for the user runs only in a trusted folder.
+    if not is_trusted(receipt.project or checkout_of(Path.cwd())):
+        yield "Gemini CLI does not trust this folder yet. Start it here, and answer its question."
 
 
 RECIPE = Recipe(
