@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any, ClassVar
 
 from mcp_context.errors import StoreError
-from mcp_context.store import sqlite_log
+from mcp_context.store import sqlite_log, sqlite_pages, sqlite_traces
 from mcp_context.store.connection import Connection
 from mcp_context.store.database import LOCK_SECONDS, LOCKED, Database, RequiredWords, each_with_any
 from mcp_context.store.migrations import FORMAT_VERSION
@@ -48,6 +48,7 @@ _CAUSES = {
 }
 # Closing any descriptor of a file drops all of the process's locks on it, so no thread may connect meanwhile.
 _creating = threading.Lock()
+_open_stores: "weakref.WeakSet[Sqlite]" = weakref.WeakSet()
 
 
 class Sqlite(Database):
@@ -80,18 +81,22 @@ class Sqlite(Database):
 
     def reclaim(self) -> None:
         try:
-            with self.writing() as connection:
-                connection.execute("INSERT INTO segment_words (segment_words) VALUES ('optimize')")
-            with self._turn_to_write, self.reading() as connection:
-                assert isinstance(connection, sqlite3.Connection)
-                # This needs no room, so it also helps on a full disk.
-                connection.executescript("PRAGMA incremental_vacuum")
-                _empty_the_log(connection)
-                # `secure_delete` misses the copies of rows that stay behind when SQLite rearranges a page.
-                connection.execute("VACUUM")
-                _empty_the_log(connection)
-        except StoreError as error:
+            sqlite_traces.merge_word_index(self)
+            sqlite_traces.give_back_free_pages(self)
+            if self._file:
+                with _creating:
+                    file = sqlite_pages.opened(self.name)
+                with file, self.reading() as checkpointer:
+                    sqlite_traces.wipe_pages(self, checkpointer, file)
+                    sqlite_traces.empty_the_log(self, checkpointer)
+        except (StoreError, OSError) as error:
             raise StoreError(f"Deleted, but traces may stay in the files until the next deletion. {error}") from None
+
+    def close(self) -> None:
+        super().close()
+        with _creating:
+            _open_stores.discard(self)
+            sqlite_pages.close_all_but({each.name for each in _open_stores})
 
     def disk_bytes(self) -> int:
         with self.reading() as connection:
@@ -145,6 +150,7 @@ class Sqlite(Database):
     def _find_or_create(self) -> os.stat_result:
         try:
             with _creating:
+                _open_stores.add(self)
                 logged, size = sqlite_log.size(self.name), _size_of(self.name)
                 # SQLite would take a missing or one-byte file for a new store, and discard the log beside it.
                 # Only a full disk leaves part of a page, and then the log has the rest.
@@ -217,17 +223,5 @@ def _close_each(connections: list[Connection]) -> None:
         connection.close()
 
 
-def _empty_the_log(connection: Connection) -> None:
-    deadline = time.monotonic() + LOCK_SECONDS
-    # SQLite waits for readers and writers here, but not for another process's checkpoint.
-    while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-        if time.monotonic() > deadline:
-            raise StoreError("Another program keeps reading the store.")
-        time.sleep(0.01)
-
-
 def _size_of(path: str) -> int:
-    try:
-        return os.path.getsize(path) if os.path.isfile(path) else 0
-    except FileNotFoundError:  # the log goes when its last user closes the store
-        return 0
+    return os.path.getsize(path) if os.path.isfile(path) else 0

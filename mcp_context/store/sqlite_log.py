@@ -6,6 +6,8 @@ run after the write lock is released. Its blocking ones take that lock, but go o
 """
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from mcp_context.store.connection import Connection
 
@@ -25,3 +27,13 @@ def checkpoint(connection: Connection) -> bool:
     """While another connection holds the write lock: copy the log, and say whether readers let all of it be copied."""
     busy, logged, copied = connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
     return bool(not busy and copied == logged)
+
+
+@contextmanager
+def cutting_to_nothing(connection: Connection) -> Iterator[None]:
+    """A commit that starts the log afresh then leaves nothing of the old one."""
+    connection.execute("PRAGMA journal_size_limit=0")
+    try:
+        yield
+    finally:
+        connection.execute(f"PRAGMA journal_size_limit={MOST_BYTES}")
