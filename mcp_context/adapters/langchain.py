@@ -1,35 +1,39 @@
 """LangChain: `create_agent(model, tools, middleware=[ContextMiddleware(client)])`."""
 
 import uuid
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, Unpack
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
 from langchain.agents.structured_output import AutoStrategy, OutputToolBinding, ToolStrategy
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
-from langchain_core.tools import StructuredTool
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.utils.function_calling import convert_to_openai_function
 
-from mcp_context import jsontext
 from mcp_context.adapters import translation
-from mcp_context.adapters.translation import Added, Block, Piece, Role, Translation
+from mcp_context.adapters.langchain_messages import pieces, restored
+from mcp_context.adapters.lineage import parent_of, running_a_tool_of
+from mcp_context.adapters.translation import Translation
 from mcp_context.client.api import BaseClient
 from mcp_context.client.operations import ConversationOptions, Operations, checked_options
-from mcp_context.client.plain import plain
-from mcp_context.client.request import Messages, Request, leaves_room_to_think
+from mcp_context.client.plain import Messages, countable
+from mcp_context.client.request import Request, asks_for_compaction, leaves_room_to_think
 from mcp_context.client.steps import Steps, run, run_async
 from mcp_context.config.policy import RETRIEVAL
 from mcp_context.prompts import model_tools
 
 _ID = "mcp_context_conversation"
-_CALL_BLOCKS = ("tool_use", "tool_call", "function_call")
+_CURSOR = "mcp_context_cursor"
 
 
 def conversation_of(messages: Sequence[BaseMessage]) -> str | None:
     """The id of the conversation that these messages belong to, for example to delete it."""
-    return next(
-        (message.response_metadata[_ID] for message in reversed(messages) if _ID in message.response_metadata), None
-    )
+    return _last_noted(messages).get(_ID)
+
+
+def _last_noted(messages: Sequence[BaseMessage]) -> dict[str, Any]:
+    return next((message.response_metadata for message in reversed(messages) if _ID in message.response_metadata), {})
 
 
 class ContextMiddleware(AgentMiddleware[Any, Any]):
@@ -48,6 +52,7 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
         self._client = client
         self._id = conversation
         self._options = options
+        self._declarations: dict[tuple[str, str], Any] = {}
         # They only declare the tools: `wrap_tool_call` answers, since it sees which conversation is asking.
         self.tools = [
             StructuredTool(name=name, description=description, args_schema=schema)
@@ -65,20 +70,29 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
         return await run_async(self._turn(request, handler, asynchronous=True))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
-        return run(self._retrieve(request)) if request.tool_call["name"] in RETRIEVAL else handler(request)
+        if request.tool_call["name"] in RETRIEVAL:
+            return run(self._retrieve(request))
+        with running_a_tool_of(self._id_of(request.state)):
+            return handler(request)
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
-        return await (
-            run_async(self._retrieve(request)) if request.tool_call["name"] in RETRIEVAL else handler(request)
-        )
+        if request.tool_call["name"] in RETRIEVAL:
+            return await run_async(self._retrieve(request))
+        with running_a_tool_of(self._id_of(request.state)):
+            return await handler(request)
+
+    def _id_of(self, state: Any) -> str:
+        return self._id or conversation_of(state["messages"]) or uuid.uuid4().hex
 
     def _conversation(self, state: Any) -> Operations:
-        id = self._id or conversation_of(state["messages"]) or uuid.uuid4().hex
-        return self._client.handle(Operations, id, self._options)
+        id = self._id_of(state)
+        return self._client.handle(Operations, id, parent_of(id) | self._options)
 
     def _retrieve(self, request: ToolCallRequest) -> Steps[ToolMessage]:
-        call = request.tool_call
-        text, images, is_error = yield from self._conversation(request.state).retrieval(call["name"], call["args"])
+        call, conversation = request.tool_call, self._conversation(request.state)
+        noted = _last_noted(request.state["messages"])
+        cursor = noted.get(_CURSOR) if noted.get(_ID) == conversation.id else None
+        text, images, is_error = yield from conversation.retrieval(call["name"], call["args"], cursor)
         blocks: list[Any] = [{"type": "image", "base64": data, "mime_type": mime} for mime, data in images]
         content = [translation.text(text), *blocks] if images else text
         return ToolMessage(
@@ -89,8 +103,8 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any], *, asynchronous: bool
     ) -> Steps[ModelResponse[Any]]:
         conversation = self._conversation(request.state)
-        translated = Translation(list(_pieces(message)) for message in request.messages)
-        restore = partial(_restored, translated, request.messages)
+        translated = Translation(list(pieces(message)) for message in request.messages)
+        restore = partial(restored, translated, request.messages)
         model = request.model
 
         def summarize(fitted: Messages, max_tokens: int) -> Any:
@@ -105,17 +119,30 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
         def send(fitted: Messages) -> Any:
             return handler(request.override(messages=restore(fitted)))
 
+        names = (getattr(model, name, None) for name in ("model_name", "model", "model_id"))
+        management = request.model_settings.get("context_management") or getattr(model, "context_management", None)
         options = {
             "format": "anthropic",
-            "model": getattr(model, "model_name", None) or getattr(model, "model", None),
+            "model": next((name for name in names if isinstance(name, str)), None),
             "context_window": (model.profile or {}).get("max_input_tokens"),
+            "system": countable(request.system_message.content) if request.system_message else None,
+            "tools": [self._declaration(tool) for tool in request.tools],
+            "provider_compacts": asks_for_compaction(management),
         }
-        response: ModelResponse[Any] = yield from conversation.turn(
-            Request(translated.array, send, summarize, _raw, options)
-        )
+        turn = Request(translated.array, send, summarize, _raw, options)
+        response: ModelResponse[Any] = yield from conversation.turn(turn)
         for message in response.result:
-            message.response_metadata[_ID] = conversation.id
+            message.response_metadata |= {_ID: conversation.id, _CURSOR: turn.sent and turn.sent.cursor}
         return response
+
+    def _declaration(self, tool: BaseTool | dict[str, Any]) -> Any:
+        """Only to be counted. LangChain is slow to make a tool's schema, so it is asked once."""
+        if not isinstance(tool, BaseTool):
+            return countable(tool)
+        key = tool.name, tool.description
+        if key not in self._declarations:
+            self._declarations[key] = countable(convert_to_openai_function(tool))
+        return self._declarations[key]
 
 
 def _output_tools(request: ModelRequest[Any]) -> list[Any]:
@@ -125,75 +152,6 @@ def _output_tools(request: ModelRequest[Any]) -> list[Any]:
         strategy = ToolStrategy(strategy.schema)
     specs = strategy.schema_specs if isinstance(strategy, ToolStrategy) else []
     return [OutputToolBinding.from_schema_spec(spec).tool for spec in specs]
-
-
-def _pieces(message: BaseMessage) -> Iterator[Piece]:
-    if isinstance(message, ToolMessage):
-        content = message.content if isinstance(message.content, str) else list(map(_block, message.content))
-        yield Piece("user", 0, translation.result(message.tool_call_id, content, is_error=message.status == "error"))
-        return
-    role: Role = (
-        "system" if isinstance(message, SystemMessage) else "assistant" if isinstance(message, AIMessage) else "user"
-    )
-    for at, item in enumerate(_items(message)):
-        block = _block(item)
-        if block["type"] in _CALL_BLOCKS:  # `tool_calls` has it too
-            block = translation.text("")
-        elif block["type"] == "tool_result":
-            block = translation.result(
-                block["tool_use_id"], block.get("content", ""), is_error=bool(block.get("is_error"))
-            )
-        elif block["type"] == "reasoning" and message.response_metadata.get("model_provider") == "anthropic":
-            block = {"type": "thinking", "thinking": block.get("reasoning", ""), **block.get("extras", {})}
-        elif block["type"] == "non_standard" and block["value"].get("type") == "redacted_thinking":
-            block = block["value"]
-        elif block["type"] == "thinking" and message.response_metadata.get("model_provider") == "google_genai":
-            block = {"type": "thinking", "thinking": block.get("thinking", "")}  # only Claude's may be removed
-        yield Piece(role, at, block)
-    if isinstance(message, AIMessage):
-        for call in (*message.tool_calls, *message.invalid_tool_calls):
-            yield Piece(role, -1, translation.call(call["id"], call["name"], plain(call["args"])))
-
-
-def _items(message: BaseMessage) -> Sequence[Any]:
-    return [message.content] if isinstance(message.content, str) else message.content or [""]
-
-
-def _block(item: Any) -> Block:
-    if isinstance(item, str):
-        return translation.text(item)
-    block: Block = plain(item)
-    if not isinstance(block.get("type"), str):
-        return translation.text(jsontext.compact(block))
-    if "base64" in block:  # LangChain's own spelling of media
-        block["data"] = block.pop("base64")
-    return block
-
-
-def _restored(translated: Translation, messages: list[AnyMessage], fitted: Messages) -> list[AnyMessage]:
-    restored: list[AnyMessage] = []
-    for item in translated.read(fitted):
-        if isinstance(item, Added):
-            restored.append(AIMessage(item.text) if item.role == "assistant" else HumanMessage(item.text))
-            continue
-        message = messages[item.message]
-        items = _items(message)
-        content: Any = None
-        if isinstance(message, ToolMessage):
-            content = _shrunk(items, item.results[0]) if item.results else None
-        elif item.results or len(item.parts - {-1}) < len(items):
-            kept = ((at, part) for at, part in enumerate(items) if at in item.parts)
-            content = [part | {"content": item.results[at]} if at in item.results else part for at, part in kept]
-        restored.append(message if content is None else message.model_copy(update={"content": content}))
-    return restored
-
-
-def _shrunk(items: Sequence[Any], content: list[Block]) -> Any:
-    """Media that stays is the framework's own block."""
-    if len(content) == 1 and content[0].keys() == {"type", "text"}:
-        return content[0]["text"]
-    blocks = list(map(_block, items))
-    return [items[blocks.index(block)] if block in blocks else block for block in content]
 
 
 def _raw(response: Any) -> dict[str, Any] | None:

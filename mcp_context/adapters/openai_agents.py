@@ -1,8 +1,9 @@
 """The OpenAI Agents SDK: `Runner.run(with_context(agent, client, conversation), prompt)`."""
 
 from collections.abc import AsyncIterator, Callable
+from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import partial, wraps
 from typing import Any, TypeVar, Unpack
 
 from agents import (
@@ -14,18 +15,23 @@ from agents import (
     ModelResponse,
     ModelSettings,
     MultiProvider,
+    Tool,
     ToolOutputImage,
     ToolOutputText,
     Usage,
 )
+from agents.tool_context import ToolContext
 
 from mcp_context.adapters import translation
+from mcp_context.adapters.lineage import parent_of, running_a_tool_of
 from mcp_context.client.api import AsyncConversation, BaseClient
-from mcp_context.client.operations import ConversationOptions
-from mcp_context.client.plain import plain_messages
-from mcp_context.client.request import Messages, Request, forces_a_call
+from mcp_context.client.memory import Sent
+from mcp_context.client.operations import ConversationOptions, note_answer
+from mcp_context.client.plain import Messages, countable, plain_messages
+from mcp_context.client.request import Request, asks_for_compaction, forces_a_call, raw_reply
 from mcp_context.client.steps import run_async
 from mcp_context.config.policy import RETRIEVAL
+from mcp_context.formats.parts import parts_of, text_of
 from mcp_context.prompts import model_tools
 
 Context = TypeVar("Context")
@@ -47,9 +53,14 @@ def with_context(
 
     Args:
         client: A `Client` or an `AsyncClient`.
-        conversation: An id of your choice. All runs of the copy can search each other's history.
+        conversation: An id of your choice. A run can search what its own input leads back to, and no other run's.
     """
-    chat = client.handle(AsyncConversation, conversation, options)
+    client.handle(AsyncConversation, conversation, options)  # so that a mistake in them shows here
+
+    def chat() -> AsyncConversation:
+        """A new handle each time, since the copy serves any number of runs at once."""
+        return client.handle(AsyncConversation, conversation, parent_of(conversation) | options)
+
     tools = [
         FunctionTool(name, description, schema, partial(_retrieve, chat, name), strict_json_schema=False)
         for name, description, schema in model_tools(bound=True)
@@ -64,22 +75,42 @@ def with_context(
                 model=_FittedModel(model if isinstance(model, Model) else MultiProvider().get_model(model), chat),
                 model_settings=replace(original.model_settings),
             )
-            clone.tools = [*(tool for tool in original.tools if tool.name not in RETRIEVAL), *tools]
+            own = (_as_a_parents(tool, conversation) for tool in original.tools if tool.name not in RETRIEVAL)
+            clone.tools = [*own, *tools]
             clone.handoffs = [fitted(next) if isinstance(next, Agent) else next for next in original.handoffs]
         return copies[id(original)]
 
     return fitted(agent)
 
 
-async def _retrieve(chat: AsyncConversation, name: str, _: object, arguments: str) -> Any:
-    text, images, _ = await chat.retrieve(name, arguments)
+def _as_a_parents(tool: Tool, conversation: str) -> Tool:
+    """A copy, which tells any agent that it runs whose sub-agent that is."""
+    # The SDK validates a function's arguments before it asks about approval, but only through its own invoker.
+    if not isinstance(tool, FunctionTool) or (callable(tool.needs_approval) and hasattr(tool, "__wrapped__")):
+        return tool
+    tool = copy(tool)
+    invoke = tool.on_invoke_tool
+
+    @wraps(invoke)
+    async def linked(*args: Any) -> Any:
+        with running_a_tool_of(conversation):
+            return await invoke(*args)
+
+    tool.on_invoke_tool = linked
+    return tool
+
+
+async def _retrieve(chat: Callable[[], AsyncConversation], name: str, context: ToolContext[Any], arguments: str) -> Any:
+    conversation = chat()
+    cursor = conversation.cursor_for(context.tool_call, context.tool_call_id)
+    text, images, _ = await run_async(conversation.retrieval(name, arguments, cursor))
     return [ToolOutputText(text=text), *(ToolOutputImage(image_url=image.url) for image in images)] if images else text
 
 
 class _FittedModel(Model):
     """A model and not an input filter, because only a model sees the error and the usage."""
 
-    def __init__(self, wrapped: Model, conversation: AsyncConversation) -> None:
+    def __init__(self, wrapped: Model, conversation: Callable[[], AsyncConversation]) -> None:
         self.wrapped = wrapped
         self._conversation = conversation
         for name in vars(Model).keys() - vars(_FittedModel).keys():  # retry advice, defaults, clean-up
@@ -90,7 +121,7 @@ class _FittedModel(Model):
         return getattr(object.__getattribute__(self, "wrapped"), name)
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
-        response: ModelResponse | ModelBehaviorError = await self._turn(self._respond, args, kwargs)
+        response: ModelResponse | ModelBehaviorError = (await self._turn(self._respond, args, kwargs))[0]
         if isinstance(response, ModelBehaviorError):
             raise response
         return response
@@ -114,20 +145,22 @@ class _FittedModel(Model):
                     break
             return held, events
 
-        held, events = await self._turn(start, args, kwargs)
+        (held, events), sent = await self._turn(start, args, kwargs)
         try:
             while event := held.pop(0) if held else await anext(events, None):
-                if event.type in ("response.completed", "response.incomplete"):
-                    self._conversation.observe(event.response)
+                if sent and event.type in ("response.completed", "response.incomplete"):
+                    note_answer(sent, event.response, raw_reply(event.response))
                 yield event
         finally:
             if hasattr(events, "aclose"):
                 await events.aclose()
 
-    async def _turn(self, send: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    async def _turn(
+        self, send: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Any, Sent | None]:
         given = dict(zip(_POSITIONAL, args, strict=False)) | kwargs
         if given.get("previous_response_id") or given.get("conversation_id"):
-            return await send(**given)  # OpenAI holds the history, and the input is only its newest part
+            return await send(**given), None  # OpenAI holds the history, and the input is only its newest part
         settings: ModelSettings = given["model_settings"]
 
         def summarize(fitted: Messages, max_tokens: int) -> Any:
@@ -140,19 +173,38 @@ class _FittedModel(Model):
         items = (
             ItemHelpers.input_to_new_input_list(given["input"]) if isinstance(given["input"], str) else given["input"]
         )
-        array = list(map(_with_plain_thinking, plain_messages(items)))
         name = getattr(self.wrapped, "model", None)
-        options = {"format": "responses", "model": name and str(name), "max_output_tokens": settings.max_tokens}
+        array = [_with_plain_thinking(item, name) for item in plain_messages(items)]
+        options = {
+            "format": "responses",
+            "model": name and str(name),
+            "max_output_tokens": settings.max_tokens,
+            "system": given.get("system_instructions"),
+            "tools": [_declaration(tool) for tool in given["tools"]],
+            "provider_compacts": asks_for_compaction(getattr(settings, "context_management", None)),
+        }
         request = Request(array, lambda fitted: send(**given | {"input": _restored(fitted)}), summarize, _raw, options)
-        return await run_async(self._conversation.turn(request))
+        return await run_async(self._conversation().turn(request)), request.sent
 
 
-def _with_plain_thinking(item: dict[str, Any]) -> dict[str, Any]:
+def _declaration(tool: Tool) -> dict[str, Any]:
+    """Only to be counted."""
+    if not isinstance(tool, FunctionTool) or tool.defer_loading:
+        return {"name": tool.name}
+    return {"name": tool.name, "description": tool.description, "parameters": countable(tool.params_json_schema)}
+
+
+def _with_plain_thinking(item: dict[str, Any], model: Any) -> dict[str, Any]:
     """Claude's thinking, which arrives as a reasoning item, in a shape that the engine removes once it is stale."""
     about = item.get("provider_data") or {}
-    if item.get("type") != "reasoning" or not about.get("thinking_blocks") or "claude" not in str(about.get("model")):
+    if item.get("type") != "reasoning" or not translation.may_be_claude(
+        item.get("format") or about.get("model") or model
+    ):
         return item
-    return {"role": "assistant", "content": about["thinking_blocks"], _ITEM: item}
+    signature = item.get("encrypted_content") or item.get("signature")
+    words = text_of(parts_of(item.get("content") or item.get("summary")))
+    blocks = about.get("thinking_blocks") or (signature and [translation.thinking(words, signature)])
+    return {"role": "assistant", "content": blocks, _ITEM: item} if blocks else item
 
 
 def _restored(fitted: Messages) -> Messages:
@@ -167,7 +219,8 @@ def _raw(response: Any) -> dict[str, Any] | None:
         )
     if not isinstance(response, ModelResponse):
         return None
-    return translation.reply(
+    calls = [{"id": item.call_id, "name": item.name} for item in response.output if item.type == "function_call"]
+    return {"calls": calls} | translation.reply(
         "\n".join(filter(None, map(ItemHelpers.extract_text, response.output))),
         calls_tools=any(item.type.endswith("_call") for item in response.output),
         finish_reason="length"

@@ -1,7 +1,7 @@
 """Pydantic AI: `Agent(model, capabilities=[ManageContext(client)])`."""
 
 from base64 import b64decode
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from copy import copy
 from dataclasses import replace
@@ -14,15 +14,20 @@ from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
-from pydantic_core import to_jsonable_python
 
 from mcp_context.adapters import translation
-from mcp_context.adapters.translation import Added, Block, Piece, Translation
+from mcp_context.adapters.lineage import parent_of, running_a_tool_of
+from mcp_context.adapters.pydantic_ai_messages import pieces, restored
+from mcp_context.adapters.translation import Translation
 from mcp_context.client.api import AsyncConversation, BaseClient
 from mcp_context.client.operations import ConversationOptions, checked_options
-from mcp_context.client.request import Messages, Request, forces_a_call, leaves_room_to_think
+from mcp_context.client.plain import Messages, countable
+from mcp_context.client.request import Request, asks_for_compaction, forces_a_call, leaves_room_to_think
 from mcp_context.client.steps import run_async
+from mcp_context.config.policy import RETRIEVAL
 from mcp_context.prompts import model_tools
+
+_CURSOR = "mcp_context_cursor"
 
 
 class ManageContext(AbstractCapability[Any]):
@@ -41,6 +46,7 @@ class ManageContext(AbstractCapability[Any]):
         self._id = conversation
         self._options = options
         self._mended: list[Exception] = []
+        self._handle: AsyncConversation | None = None
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -49,11 +55,13 @@ class ManageContext(AbstractCapability[Any]):
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         bound = copy(self)
         bound._id = self._id or ctx.conversation_id
-        bound._mended = []
+        bound._options = parent_of(bound._id) | self._options
+        bound._mended, bound._handle = [], None
         return bound
 
     def get_toolset(self) -> FunctionToolset[Any]:
-        return FunctionToolset([Tool.from_schema(self._tool(tool.name), *tool) for tool in model_tools(bound=True)])
+        tools = model_tools(bound=True)
+        return FunctionToolset([Tool.from_schema(self._tool(tool.name), *tool, takes_ctx=True) for tool in tools])
 
     def get_wrapper_model(self, model: Model) -> Model:
         return _FittedModel(model, self._conversation(), self._mended)
@@ -63,12 +71,28 @@ class ManageContext(AbstractCapability[Any]):
     ) -> ai.ModelResponse:
         raise RetryModelRequest() if error in self._mended else error
 
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ai.ModelResponse
+    ) -> ai.ModelResponse:
+        """A later run, in any process, may be the one to answer a search, so its branch is noted in the history."""
+        if any(call.tool_name in RETRIEVAL for call in response.tool_calls):
+            response.metadata = {**(response.metadata or {}), _CURSOR: self._conversation().cursor_for()}
+        return response
+
+    async def wrap_tool_execute(self, ctx: RunContext[Any], *, args: Any, handler: Any, **_: Any) -> Any:
+        with running_a_tool_of(self._conversation().id):
+            return await handler(args)
+
     def _conversation(self) -> AsyncConversation:
-        return self._client.handle(AsyncConversation, self._id, self._options)
+        """One handle for each run, since it knows the run's branch."""
+        self._handle = self._handle or self._client.handle(AsyncConversation, self._id, self._options)
+        return self._handle
 
     def _tool(self, name: str) -> Callable[..., Awaitable[Any]]:
-        async def retrieve(**arguments: Any) -> Any:
-            text, images, is_error = await self._conversation().retrieve(name, arguments)
+        async def retrieve(ctx: RunContext[Any], /, **arguments: Any) -> Any:
+            asked = next(message for message in reversed(ctx.messages) if isinstance(message, ai.ModelResponse))
+            cursor = (asked.metadata or {}).get(_CURSOR)
+            text, images, is_error = await run_async(self._conversation().retrieval(name, arguments, cursor))
             if is_error:
                 raise ToolFailed(text)
             files = [ai.BinaryContent(b64decode(data), media_type=mime) for mime, data in images]
@@ -128,8 +152,8 @@ class _FittedModel(WrapperModel):
         settings: ModelSettings | None,
         parameters: ModelRequestParameters,
     ) -> Request:
-        translated = Translation(list(_pieces(message)) for message in messages)
-        restore = partial(_restored, translated, messages)
+        translated = Translation(list(pieces(message, self.system)) for message in messages)
+        restore = partial(restored, translated, messages)
         merged: dict[str, Any] = {**(self.settings or {}), **(settings or {})}
 
         def summarize(fitted: Messages, max_tokens: int) -> Any:
@@ -147,75 +171,18 @@ class _FittedModel(WrapperModel):
             "model": self.model_name,
             "context_window": self.context_window,
             "max_output_tokens": merged.get("max_tokens"),
+            "system": next((m.instructions for m in reversed(messages) if isinstance(m, ai.ModelRequest)), None),
+            "tools": [
+                {
+                    "name": tool.name,
+                    "description": tool.description,
+                    "parameters": countable(tool.parameters_json_schema),
+                }
+                for tool in parameters.declared_tool_defs.values()
+            ],
+            "provider_compacts": asks_for_compaction(merged.get(f"{self.system}_context_management")),
         }
         return Request(translated.array, lambda fitted: send(restore(fitted)), summarize, _raw, options)
-
-
-def _pieces(message: ai.ModelMessage) -> Iterator[Piece]:
-    if isinstance(message, ai.ModelResponse):
-        yield from (Piece("assistant", at, _said(part, message)) for at, part in enumerate(message.parts))
-        return
-    # Results come first, as providers want them.
-    for at, part in sorted(enumerate(message.parts), key=lambda pair: not isinstance(pair[1], ai.ToolReturnPart)):
-        if isinstance(part, ai.ToolReturnPart):
-            text = part.model_response_str(wrap_if_error=False)
-            content = [translation.text(text), *map(_content, part.files)] if part.files else text
-            yield Piece("user", at, translation.result(part.tool_call_id, content, is_error=part.outcome != "success"))
-        elif isinstance(part, ai.UserPromptPart):
-            items = [part.content] if isinstance(part.content, str) else part.content
-            yield from (Piece("user", at, _content(item)) for item in items)
-        else:  # system prompts and the framework's own records, which must outlive a summary
-            yield Piece("system", at, translation.text(str(getattr(part, "content", None) or part.part_kind)))
-
-
-def _said(part: ai.ModelResponsePart, response: ai.ModelResponse) -> Block:
-    if isinstance(part, ai.ToolCallPart):
-        return translation.call(part.tool_call_id, part.tool_name, to_jsonable_python(part.args_as_dict()))
-    if isinstance(part, ai.ThinkingPart):
-        by_claude = part.provider_name == "anthropic" or "claude" in (response.model_name or "")
-        return {"type": "thinking", "thinking": part.content, "signature": part.signature if by_claude else None}
-    if isinstance(part, ai.NativeToolCallPart):
-        return translation.text(f"{part.tool_name}({part.args_as_json_str()})")
-    if isinstance(part, ai.NativeToolReturnPart):
-        return translation.text(part.model_response_str())
-    return _content(getattr(part, "content", None) or "")
-
-
-def _content(item: Any) -> Block:
-    if isinstance(item, ai.BinaryContent):
-        source = {"type": "base64", "media_type": item.media_type, "data": item.base64}
-        return {"type": "image" if item.is_image else "document", "source": source}
-    if isinstance(item, ai.FileUrl):
-        kind = "image" if isinstance(item, ai.ImageUrl) else "document"
-        return {"type": kind, "source": {"type": "url", "url": item.url}}
-    if isinstance(item, ai.UploadedFile):
-        return {"type": "document", "source": {"type": "file", "file_id": item.file_id}}
-    return translation.text(item if isinstance(item, str) else str(getattr(item, "content", "")))
-
-
-def _restored(translated: Translation, messages: list[ai.ModelMessage], fitted: Messages) -> list[ai.ModelMessage]:
-    instructions = next((m.instructions for m in reversed(messages) if isinstance(m, ai.ModelRequest)), None)
-    restored: list[ai.ModelMessage] = []
-    for item in translated.read(fitted):
-        if not isinstance(item, Added):
-            message: Any = messages[item.message]
-            if item.results or len(item.parts) < len(message.parts):
-                parts = [_shrunk(message.parts[at], item.results.get(at)) for at in sorted(item.parts)]
-                message = replace(message, parts=parts)
-            restored.append(message)
-        elif item.role == "assistant":
-            restored.append(ai.ModelResponse([ai.TextPart(item.text)]))
-        else:
-            restored.append(ai.ModelRequest([ai.UserPromptPart(item.text)], instructions=instructions))
-    return restored
-
-
-def _shrunk(part: Any, content: list[Block] | None) -> Any:
-    if content is None:
-        return part
-    text = "\n".join(block["text"] for block in content if block["type"] == "text")
-    files = [file for file in part.files if _content(file) in content]
-    return replace(part, content=[text, *files] if files else text)
 
 
 def _raw(response: Any) -> dict[str, Any] | None:

@@ -2,21 +2,19 @@
 
 import uuid
 from collections.abc import Awaitable, Callable, Iterable
-from functools import lru_cache
 from typing import Any, Self, TypeVar, Unpack, cast
 
 import anyio.to_thread
 
 from mcp_context.client.connection import Server, connect
 from mcp_context.client.discovery import Windows
-from mcp_context.client.operations import ConversationOptions, Memory, Operations
+from mcp_context.client.memory import Memories
+from mcp_context.client.operations import ConversationOptions, Operations
 from mcp_context.client.request import request_to
 from mcp_context.client.steps import awaitable, blocking, run, run_async
 
 Response = TypeVar("Response")
 AnyConversation = TypeVar("AnyConversation", bound=Operations)
-
-_REMEMBERED = 128
 
 
 class Conversation(Operations):
@@ -89,12 +87,12 @@ class BaseClient:
         """
         self._connection = connect(server, token, timeout, settings)
         self._windows = Windows(discovery_timeout)
-        self._memory: Callable[[str], Memory] = lru_cache(_REMEMBERED)(lambda _: Memory())
+        self._memories = Memories()
 
     def handle(self, kind: type[AnyConversation], id: str | None, options: ConversationOptions) -> AnyConversation:
         """A conversation of either kind, for adapters, which run in the mode of their framework."""
         id = uuid.uuid4().hex if id is None else id
-        return kind(id, self._connection, self._memory(str(id)), self._windows, options)
+        return kind(id, self._connection, self._memories.of(str(id)), self._windows, options)
 
 
 class Client(BaseClient):

@@ -15,9 +15,6 @@ Server = str | Sequence[str] | Engine | None
 
 
 class Connection(Protocol):
-    sends_arrays: bool
-    """Arrays are serialised on their way, so a cursor saves time."""
-
     def open(self) -> None: ...
 
     def close(self) -> None: ...
@@ -29,8 +26,6 @@ class Connection(Protocol):
 
 
 class InProcess:
-    sends_arrays = False
-
     def __init__(self, engine: Engine, *, owned: bool) -> None:
         self._engine = engine
         self._owned = owned

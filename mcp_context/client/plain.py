@@ -7,6 +7,8 @@ from typing import Any
 from mcp_context.api import limits
 from mcp_context.errors import InputError
 
+Messages = list[dict[str, Any]]
+
 _NEVER_SENT: dict[str, Any] = {
     "text": {"parsed_output"},
     "output_text": {"parsed"},
@@ -34,7 +36,23 @@ def plain(value: Any, depth: int = limits.NESTING) -> Any:
     raise InputError(f"A message holds a {type(value).__name__}. Pass dicts, lists, or the SDK's own objects.")
 
 
-def plain_messages(messages: Iterable[Any]) -> list[dict[str, Any]]:
+def listed(messages: Iterable[Any]) -> list[Any]:
     if isinstance(messages, str | Mapping) or not isinstance(messages, Iterable):
         raise InputError(f"The messages must be a list, not a {type(messages).__name__}.")
-    return [plain(message) for message in messages]
+    return list(messages)
+
+
+def plain_messages(messages: Iterable[Any]) -> Messages:
+    return [plain(message) for message in listed(messages)]
+
+
+def countable(value: Any) -> Any:
+    """A system prompt or tools as JSON, only to be counted. What has no such form counts as its name and docstring."""
+    if isinstance(value, list | tuple):
+        return [countable(item) for item in value]
+    try:
+        return plain(value)
+    except (InputError, ValueError):
+        if hasattr(value, "to_dict"):
+            return countable(value.to_dict())
+        return {"name": getattr(value, "__name__", ""), "description": getattr(value, "__doc__", None) or ""}

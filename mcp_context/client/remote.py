@@ -38,8 +38,6 @@ CallTool = Callable[[str, dict[str, Any]], CallToolResult]
 
 
 class Remote:
-    sends_arrays = True
-
     def __init__(self, transport: Transport, label: str, timeout: float) -> None:
         self._transport = transport
         self._label = label

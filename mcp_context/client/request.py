@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mcp_context.api.options import ProviderError
-from mcp_context.client.plain import plain, plain_messages
+from mcp_context.client.memory import Sent
+from mcp_context.client.plain import Messages, countable, listed, plain
 from mcp_context.errors import InputError
-from mcp_context.formats import ARRAY_KEYS, first_of
-
-Messages = list[dict[str, Any]]
+from mcp_context.formats import ARRAY_KEYS, FORMATS, first_of
 
 _LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 # A summary is free text, read in one piece. All else stays, because the cache and Claude's thinking depend on it.
@@ -25,6 +24,8 @@ _NOT_FOR_A_SUMMARY = (
     ),
 )
 _FORMAT_HOLDERS = ("text", "output_config")
+_SYSTEM_KEYS = tuple(dict.fromkeys(key for each in FORMATS.values() for key in each.system_keys))
+_TOOLS_KEYS = tuple(dict.fromkeys(each.tools_key for each in FORMATS.values()))
 
 
 def raw_reply(response: Any) -> dict[str, Any] | None:
@@ -36,8 +37,8 @@ def raw_reply(response: Any) -> dict[str, Any] | None:
 class Request:
     """One request to a model. Both functions may be async."""
 
-    messages: Messages
-    """Plain JSON that the host cannot reach."""
+    messages: list[Any]
+    """JSON, or an SDK's objects. They are never changed, and read again only where they have changed."""
     send: Callable[[Messages], Any]
     summarize: Callable[[Messages, int], Any]
     """Also takes the most tokens to write."""
@@ -45,6 +46,8 @@ class Request:
     """What either function returned, in a provider's shape."""
     options: dict[str, Any] = field(default_factory=dict)
     """What the request itself says of the options of `fit_context`."""
+    sent: Sent | None = None
+    """Set by the turn."""
 
 
 def request_to(function: Callable[..., Any], messages: Iterable[Any] | None, given: dict[str, Any]) -> Request:
@@ -62,15 +65,34 @@ def request_to(function: Callable[..., Any], messages: Iterable[Any] | None, giv
 
     model, limits = given.get("model"), _fields(given.get("config")) | given
     return Request(
-        plain_messages(array),
+        listed(array),
         send=lambda fitted: invoke(fitted, given),
         summarize=lambda fitted, max_tokens: invoke(fitted, _for_a_summary(given, max_tokens)),
         options={
             "format": first_of(possible).name if len(possible) == 1 else None,
             "model": model if isinstance(model, str) else None,
             "max_output_tokens": next((limits[name] for name in _LIMITS if isinstance(limits.get(name), int)), None),
+            **beside_the_array(limits),
         },
     )
+
+
+def beside_the_array(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of `fit_context` for what else a request holds."""
+    # An iterator of tools would be used up by counting it.
+    system, tools = (next((given[key] for key in keys if given.get(key)), None) for keys in (_SYSTEM_KEYS, _TOOLS_KEYS))
+    management = given.get("context_management") or _fields(given.get("extra_body")).get("context_management")
+    return {
+        "system": countable(system),
+        "tools": countable(tools if isinstance(tools, list | tuple) else _fields(tools).get("tools")),
+        "provider_compacts": asks_for_compaction(management),
+    }
+
+
+def asks_for_compaction(context_management: Any) -> bool:
+    """Anthropic lists its strategies under `edits`, and OpenAI bare. Some of them only clear old results."""
+    edits = _fields(context_management).get("edits") or context_management
+    return isinstance(edits, list | tuple) and any(str(_fields(e).get("type")).startswith("compact") for e in edits)
 
 
 def _for_a_summary(given: dict[str, Any], max_tokens: int) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from mcp_context.errors import InputError
 from mcp_context.formats import FORMATS
 from mcp_context.formats.base import Format
 from mcp_context.formats.exchange import Json, ToolCall
-from mcp_context.prompts import model_tools
+from mcp_context.prompts import HOST_ARGUMENTS, model_tools
 
 _BOUND = model_tools(bound=True)
 
@@ -29,7 +29,7 @@ def read_call(given: Any) -> FoundCall | None:
 
 
 def read_arguments(tool: str, given: Any) -> Json:
-    """The model's arguments, less any `conversation` of its own choosing."""
+    """The model's arguments, less any that say who asks."""
     schema = next(declared.schema for declared in _BOUND if declared.name == tool)
     try:
         given = json.loads(given) if given and isinstance(given, str) else given or {}
@@ -37,7 +37,7 @@ def read_arguments(tool: str, given: Any) -> Json:
         given = None
     if not isinstance(given, dict):
         raise InputError("The arguments must be a JSON object.")
-    arguments = {name: value for name, value in given.items() if value is not None and name != "conversation"}
+    arguments = {name: value for name, value in given.items() if value is not None and name not in HOST_ARGUMENTS}
     (required,) = schema["required"]
     if not isinstance(arguments.get(required), str):
         raise InputError(f"`{required}` is required, as a string.")
