@@ -39,7 +39,7 @@ class InProcess:
 
     def call(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
         reply = getattr(self._engine, tool)(**arguments)
-        return dict(vars(reply)) if reply else {}
+        return {"conversations": reply} if isinstance(reply, list) else dict(vars(reply))
 
     def retrieve(self, tool: str, arguments: dict[str, Any]) -> Retrieved:
         if tool == "grep_history":
