@@ -140,7 +140,7 @@ class Memory:
 
     def _nearest(self, array: Sequence[Any]) -> tuple[Branch | None, int]:
         nearest, most = None, -1
-        for branch in sorted(self._branches[::-1], key=lambda branch: -len(branch.messages)):
+        for branch in sorted(self._branches, key=lambda branch: len(branch.messages))[::-1]:
             if len(branch.messages) < most:
                 break
             same = branch.given.shared_with(array)
