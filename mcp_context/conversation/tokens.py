@@ -72,7 +72,7 @@ def _count_part(part: Part) -> int:
     return count(part.text)
 
 
-_SEALED = re.compile(r'"(?:encrypted_\w+|signature)":"[^"]*"')
+_SEALED = re.compile(r'"(?:encrypted_?\w+|signature|thought_?[sS]ignature)":"[^"]*"')
 
 
 def _count_media(part: Part) -> int:

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from mcp_context.formats import base, bedrock
+from mcp_context.formats import base, bedrock, blank_image
 from mcp_context.formats.base import Call, Content, Format, Message, Reading, Slot
 from mcp_context.formats.exchange import Json, Reply, Retrieved, ToolCall, Usage, count
-from mcp_context.formats.parts import Part, json_part, names_a_ref, parts_of
+from mcp_context.formats.parts import Part, json_part, media_part, names_a_ref, parts_of
 
 
 class AiSdk(Format):
@@ -31,10 +31,14 @@ class AiSdk(Format):
                     failed = str(base.an_object(block["output"] or {}, "output").get("type")).startswith("error")
                 else:
                     content, failed = base.picked(block, "result", "experimental_content"), bool(block.get("isError"))
-                typed = _loads_tools(block.get("output")) or base.is_program(_caller(block))
+                typed = _is_typed(block.get("output")) or base.is_program(_caller(block))
                 reading.slots.append(Slot(("content", index), content, call_id, tool, failed, typed=typed))
             else:
                 base.read_block(reading, block)
+        if reading.role == "system":
+            # Changes of tools and of settings travel as the options of a system message.
+            options = (name for own in base.options_of(message).values() for name in own)
+            reading.holds_state = any(name not in self.marker_keys for name in options)
         return reading
 
     def parts(self, content: Content) -> list[Part]:
@@ -47,7 +51,7 @@ class AiSdk(Format):
         if output.get("type") in ("text", "error-text", "content"):
             return parts_of(output.get("value"))
         if output.get("type") in ("json", "error-json"):
-            return [_json_or_wrapped_text(output.get("value"))]
+            return [_part_of_json(output.get("value"))]
         return [json_part(output)._replace(kind="opaque")]
 
     def saying(self, content: Content, text: str, keep_media: bool) -> Content:
@@ -57,6 +61,8 @@ class AiSdk(Format):
             if output["type"] == "content":
                 value = base.same_shape(output.get("value"), text, keep_media)
             elif output["type"] == "json":
+                if keep_media and self.parts(content)[0].kind == "media":
+                    return content
                 value = _in_checked_shape(output.get("value"), text)
             return {"output": output | {"value": value}}
         if content.get("experimental_content") is None:
@@ -118,11 +124,13 @@ def _caller(block: Json) -> Any:
     return next((own["caller"] for own in base.options_of(block).values() if "caller" in own), None)
 
 
-def _loads_tools(output: Any) -> bool:
-    """Whether it is the answer to OpenAI's `tool_search`, which a host may have given any name."""
+def _is_typed(output: Any) -> bool:
+    """Whether it answers OpenAI's tool search or its video tool. A host may have given those any name."""
     match output:
         case {"type": "json", "value": {"tools": list(tools)}}:
             return all(isinstance(tool, dict) and "type" in tool for tool in tools)
+        case {"type": "json", "value": {"type": "metadata" | "read", "output": _}}:
+            return True
     return False
 
 
@@ -132,6 +140,9 @@ def _in_checked_shape(value: Any, text: str) -> Any:
         case {"output": [{"stdout": _, "outcome": _}, *_] as runs} if all(isinstance(run, dict) for run in runs):
             emptied = [{"stdout": "", "stderr": "", "outcome": run.get("outcome")} for run in runs]
             return {"output": [emptied[0] | {"stdout": text}, *emptied[1:]]}  # shell
+        case {"output": {"type": "computer_screenshot"}}:
+            blank = {"type": "computer_screenshot", "imageUrl": blank_image.url_saying(text)}
+            return {"output": blank} | base.picked(value, "acknowledgedSafetyChecks")
         case {"status": "completed" | "failed" as status, "output": str()}:
             return {"status": status, "output": text}  # apply_patch
         case {"output": str()}:
@@ -139,8 +150,13 @@ def _in_checked_shape(value: Any, text: str) -> Any:
     return text
 
 
-def _json_or_wrapped_text(value: Any) -> Part:
+def _part_of_json(value: Any) -> Part:
     match value:
+        case {"output": {"type": "computer_screenshot"} as screenshot}:
+            url = screenshot.get("imageUrl")
+            if (said := blank_image.text_in(url)) is not None:
+                return Part("text", said)
+            return media_part({"type": "image", "url": url})._replace(value=value)
         case {"output": [{"stdout": str(text)}, *_]} | {"output": str(text)}:
             if value == _in_checked_shape(value, text) and names_a_ref(text):
                 return Part("json", text, value)

@@ -342,10 +342,12 @@ def read_block(reading: Reading, block: dict[str, Any]) -> None:
         reading.holds_state = True
         # A compaction without content has failed.
         reading.restarts |= kind == "compaction" and bool(block.get("content"))
+    elif kind == "custom":
+        # The AI SDK's wrapping for what only one provider knows, such as OpenAI's compaction.
+        reading.holds_state = True
     elif "providerOptions" in block and any(own.get("type") == "compaction" for own in options_of(block).values()):
         reading.holds_state = True
-        # Claude's comes as text. OpenAI's is a custom part, and what precedes it is still billed.
-        reading.restarts |= kind == "text" and bool(block.get("text"))
+        reading.restarts |= bool(block.get("text"))
 
 
 def objects(value: Any, name: str) -> list[dict[str, Any]]:

@@ -60,6 +60,8 @@ def part_of(block: dict[str, Any]) -> Part:
     citable = isinstance(block.get("citations"), dict) and block["citations"].get("enabled")
     if kind == "search_result" or (isinstance(source, dict) and source.get("type") in ("text", "content")):
         return Part("opaque" if citable else "json", jsontext.readable(block), block)
+    if kind == "reasoning-file":
+        return media_part(block)._replace(kind="opaque")
     if kind.startswith(_MEDIA):
         return media_part(block)._replace(kind="opaque") if citable else media_part(block)
     return Part("opaque", jsontext.readable(block), block)
