@@ -67,7 +67,7 @@ _OTHER_UNITS: dict[Unit, tuple[re.Pattern[str], re.Pattern[str]]] = {
             r"exceeds the maximum (allowed number of bytes|size)",
             r"image exceeds \d+ ?mb|too many total text bytes|413 status code",
         ),
-        _any_of(r"> N|maximum length N|(?:limit|maximum|size)(?: is| of|:)? \(?N ?(?:bytes|mi?b)"),
+        _any_of(r"> N|maximum length N|(?:limit:?|maximum|size)(?: is| of)? \(?N ?(?:bytes|mi?b)"),
     ),
 }
 _MANY_IMAGES = 20

@@ -286,3 +286,73 @@ def test_usage_has_the_whole_input_and_its_cached_shares(usage):
 )
 def test_usage_may_report_no_cache_writes(usage):
     assert read_usage(usage) == Usage(input=100, output=7, cache_read=60, cache_write=0)
+
+
+def said_by(role, *blocks):
+    return {"role": role, "content": list(blocks)}
+
+
+@pytest.mark.parametrize("caller", ["direct", "program", "code_execution_20260120"])
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("anthropic", lambda own: said_by("assistant", {"type": "tool_use"} | own)),
+        ("openai", lambda own: {"role": "assistant", "tool_calls": [{"function": {"name": "f"}} | own]}),
+        ("responses", lambda own: {"type": "shell_call"} | own),
+        ("ai-sdk", lambda own: said_by("assistant", {"type": "tool-call", "providerOptions": {"any": own}})),
+    ],
+)
+def test_a_call_says_whether_a_program_made_it(name, message, caller):
+    (call,) = formats.FORMATS[name].read(message({"caller": {"type": caller}})).calls
+    assert call.from_program == (caller != "direct")
+
+
+COMPACTED = {"providerOptions": {"anthropic": {"type": "compaction"}}}
+
+
+@pytest.mark.parametrize(
+    ("message", "holds_state", "restarts"),
+    [
+        (said_by("assistant", {"type": "compaction", "content": "So far."}), True, True),
+        (said_by("assistant", {"type": "compaction", "content": None}), True, False),
+        (said_by("assistant", {"type": "text", "text": "So far."} | COMPACTED), True, True),
+        (said_by("assistant", {"type": "custom", "kind": "openai.compaction"}), True, False),
+        ({"type": "compaction", "encrypted_content": "gAAA"}, True, False),
+        ({"type": "additional_tools", "role": "developer", "tools": []}, True, False),
+        ({"type": "configuration_update"}, True, False),
+        ({"type": "an_item_to_come"}, True, False),
+        ({"type": "mcp_call", "approval_request_id": "a"}, True, False),
+        ({"type": "mcp_call"}, False, False),
+        ({"type": "web_search_call"}, False, False),
+        ({"type": "system_input", "removed_tools": [{"type": "google_search"}]}, True, False),
+        ({"type": "google_search_result"}, False, False),
+    ],
+)
+def test_a_message_says_what_later_requests_need_of_it(message, holds_state, restarts):
+    reading = formats.detect([message]).read(message)
+    assert (reading.holds_state, reading.restarts) == (holds_state, restarts)
+
+
+def test_a_users_text_can_be_replaced(dialect):
+    format, message = formats.FORMATS[dialect.format], dialect.user("A long paste.")
+    assert format.with_said(message, "Short.", keep_media=True) == dialect.user("Short.")
+    assert format.with_said(dialect.marked(message), "Short.", keep_media=False) == dialect.marked(
+        dialect.user("Short.")
+    )
+
+
+@pytest.mark.parametrize("keep_media", [False, True])
+def test_its_results_markers_and_opaque_blocks_stay(keep_media):
+    (result,), marker = ANTHROPIC.envelopes(ANTHROPIC.rounds(1)), {"cache_control": {"type": "ephemeral"}}
+    upload, image = {"type": "container_upload"}, {"type": "image", "source": {"data": png(9, 9)}} | marker
+    message = said_by("user", result, upload, {"type": "text", "text": "One.", "own": 1}, image)
+    text = {"type": "text", "text": "Short.", "own": 1}
+    expected = [result, text, upload, image] if keep_media else [result, text | marker, upload]
+    assert formats.FORMATS["anthropic"].with_said(message, "Short.", keep_media=keep_media)["content"] == expected
+
+
+def test_a_result_that_follows_the_users_text_keeps_its_address():
+    format, (message,) = formats.FORMATS["gemini"], GEMINI.answers([Use("a", "ok")])
+    message["parts"][:0] = [{"text": "One."}, {"text": "Two."}]
+    reading = format.read(format.with_said(message, "Short.", keep_media=False))
+    assert (reading.slots, reading.said[0].text) == (format.read(message).slots, "Short.")
