@@ -266,7 +266,7 @@ class Engine:
         if name is None and options["ref"] is None and not self._search_all:
             name = self._directory.for_search()
             if name is None:
-                return grep.NOTHING_STORED
+                return grep.NOTHING_SERVED if self.store.conversations(self.namespace) else grep.NOTHING_STORED
         return grep.page(self.store, self.namespace, name, pattern, options, self._clock())
 
     def read_history(self, ref: str, **options: Unpack[ReadOptions]) -> read.Page:

@@ -67,6 +67,9 @@ class ArrayOptions(TypedDict, total=False):
     format: Annotated[FormatName | None, _optional("Detected from the array when left out.")]
     model: Annotated[str | None, _optional("Gives the cache prices, the window and the rule for thinking blocks.")]
     keep_tools: Annotated[list[str] | None, _optional("Tools whose results stay whole.")]
+    inherit: Annotated[
+        bool | None, _optional("For a new id whose array goes on from a stored conversation's: keep that one's folds.")
+    ]
     cursor: Annotated[
         str | None, _optional("From the last reply. Send only the messages added since; `edits` come back.")
     ]
@@ -105,6 +108,10 @@ class FitOptions(ArrayOptions, total=False):
     summarize_at_tokens: Annotated[
         Positive | None, _optional("The threshold, else max(window - 16384, window // 2). Turns compaction on.")
     ]
+    keep_messages: Annotated[bool | None, _optional("Leave every message in its place.")]
+    provider_compacts: Annotated[bool | None, _optional("The provider manages the context too, so ask for no summary.")]
+    system: Annotated[Any, _optional("The request's system prompt, if it is outside the array. Only counted.")]
+    tools: Annotated[Any, _optional("The request's tool declarations. Only counted.")]
     usage: Annotated[dict[str, Any] | None, _optional("The last request's usage, in the provider's own shape.")]
     finish_reason: Annotated[str | None, _optional("Why the last answer ended.")]
     shadow: Annotated[bool, Field(default=False, description="Change nothing, and track what would have been saved.")]

@@ -21,6 +21,14 @@ class CountedArray:
         self.tokens.append(self.tokens[-1] + tokens)
         self.blocks.append(self.blocks[-1] + blocks)
 
+    def extend_last(self, stop: int) -> None:
+        """The last message also stands for the entries up to `stop`, which a chapter leaves out."""
+        self.stops[-1] = stop
+
+    def count_from_last(self) -> None:
+        """The provider ignores all before the last message, so the total of tokens starts again with it."""
+        self.tokens[-1] -= self.tokens[-2]
+
     def keep(self, count: int) -> None:
         del self.messages[count:], self.stops[count + 1 :], self.tokens[count + 1 :], self.blocks[count + 1 :]
 

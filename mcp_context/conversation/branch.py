@@ -4,11 +4,13 @@ Only `Branch` writes to the objects in this module. They last while their messag
 longer is kept under their `facts`.
 """
 
+from collections import deque
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
 
-from mcp_context.conversation.decisions import Replacement, Span
+from mcp_context.config.policy import Policy
+from mcp_context.conversation.decisions import Abridgement, Replacement, Span
 from mcp_context.conversation.facts import MessageFacts, Parsed, ResultFacts
 from mcp_context.formats import ANY
 from mcp_context.formats.base import Call, Message, Reading, Slot
@@ -36,6 +38,10 @@ class Result:
     """More results will follow for the same call."""
     sent_back: Replacement | None
     """The replacement of ours that the host's array has in its place."""
+    is_fixed: bool
+    """No text can take its place."""
+    instruction: str | None
+    """If the model goes on obeying it: the key that it shares with the copies that supersede it."""
 
 
 class SentBackSpan(NamedTuple):
@@ -61,6 +67,7 @@ class Entry:
     """Those that the array up to here can be in."""
     sent_back: SentBackSpan | None
     """What the host's array has in place of this and the following messages."""
+    sent_back_abridgement: Abridgement | None
     calls: list[PairedCall] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
 
@@ -73,13 +80,24 @@ class Entry:
         """Whether it is the user speaking, and not a message that carries results."""
         return self.role == "user" and not self.results
 
+    @property
+    def outlives_spans(self) -> bool:
+        """Whether it stays in the request, after the note or the summary that covers it."""
+        reading = self.given.reading
+        return reading.role == "system" or (reading.holds_state and reading.role == "other" and not self.results)
+
 
 class Branch:
-    def __init__(self) -> None:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
         self.entries: list[Entry] = []
         self.entry_of: dict[MessageFacts, Entry] = {}
         self.result_of: dict[ResultFacts, Result] = {}
         self.with_thinking: list[Entry] = []
+        self.instructions: dict[str, list[Result]] = {}
+        """By key, oldest first."""
+        self.restarts: list[Entry] = []
+        """The provider's own summaries. It ignores all before the last of them."""
         self.marker_seconds: dict[int, int | None] = {}
         """By position, how long a cache marker there lasts."""
         # Sets that keep their order.
@@ -97,6 +115,11 @@ class Branch:
     def rounds(self) -> int:
         return len(self._round_starts)
 
+    @property
+    def live_from(self) -> int:
+        """The position of the first message that the provider reads."""
+        return self.restarts[-1].position if self.restarts else 0
+
     def start_of(self, round: int) -> int:
         """The position of a round's first result, counting rounds from 1."""
         if round > self.rounds:
@@ -111,14 +134,33 @@ class Branch:
         return self.entries[position - 1].possible_formats if position else ANY
 
     def pair(self, reading: Reading) -> list[PairedCall | None]:
-        """The calls that the results of a next message would answer."""
+        """The calls that the results of a next message would answer.
+
+        Ids repeat and go missing, so the latest batch is tried first, by id and then by name and order.
+        """
         batch = self.rounds - (not self._next_result_starts_round())
-        paired: list[PairedCall | None] = []
-        taken: set[PairedCall | None] = set()
-        for slot in reading.slots:
-            paired.append(self._call_for(slot, batch, taken))
-            taken.add(paired[-1])
-        return paired
+        taken: dict[PairedCall, None] = {}
+        queues: dict[tuple[str, str, bool], deque[PairedCall]] = {}
+
+        def next_waiting(call_id: str, tool: str, only_without_id: bool) -> PairedCall | None:
+            if (key := (call_id, tool, only_without_id)) not in queues:
+                calls = self._calls_by_id.get(call_id, []) if call_id else self._calls
+                latest = takewhile(lambda each: each.entry.round == batch, reversed(calls))
+                suiting = (each for each in latest if tool in ("", each.call.tool) and not each.answers)
+                queues[key] = deque(each for each in suiting if not (only_without_id and each.call.id))
+            while queues[key]:
+                if (call := queues[key].pop()) not in taken:
+                    taken[call] = None
+                    return call
+            return None
+
+        def call_for(slot: Slot) -> PairedCall | None:
+            if not slot.call_id:
+                return next_waiting("", slot.tool, False)
+            earlier = next(reversed(self._calls_by_id.get(slot.call_id, [])), None)
+            return next_waiting(slot.call_id, "", False) or next_waiting("", slot.tool, True) or earlier
+
+        return [None if slot.own_call else call_for(slot) for slot in reading.slots]
 
     def push(
         self,
@@ -127,24 +169,27 @@ class Branch:
         possible_formats: frozenset[str],
         paired: list[PairedCall | None],
         replacements: list[Replacement | None],
+        abridgement: Abridgement | None = None,
         span: SentBackSpan | None = None,
     ) -> Entry:
-        """Put a message last. `replacements` and `span` are what the host's array has of ours."""
+        """Put a message last. `replacements`, `abridgement` and `span` are what the host's array has of ours."""
         reading, position = given.reading, len(self.entries)
         if facts.results and self._next_result_starts_round():
             self._round_starts.append(position)
         awaits = reading.role == "model" or (position > 0 and self.entries[-1].awaits_results and not facts.results)
-        entry = self.entry_of[facts] = Entry(facts, given, position, self.rounds, awaits, possible_formats, span)
+        entry = Entry(facts, given, position, self.rounds, awaits, possible_formats, span, abridgement)
         self.entries.append(entry)
+        self.entry_of[facts] = entry
         for own, slot, call, replacement in zip(facts.results, reading.slots, paired, replacements, strict=True):
-            tool = call.call.tool if call else slot.tool
-            self._add_result(Result(own, entry, call, tool, slot.is_error, slot.running, replacement))
+            self._add_result(entry, own, slot, call, replacement)
         for index, each in enumerate(reading.calls):
             self._add_call(PairedCall(each, entry, index in facts.private_calls))
         if facts.foreign:
             self.foreign[facts] = None
         if given.has_thinking:
             self.with_thinking.append(entry)
+        if reading.restarts:
+            self.restarts.append(entry)
         for marker in markers_in(given.message):
             self.marker_seconds[position] = lifetime(*marker)
         return entry
@@ -160,14 +205,17 @@ class Branch:
             self.result_of.pop(result.facts, None)
             self.orphans.pop(result, None)
             self.foreign.pop(result.facts, None)
-            if result.call:
+            if result.instruction is not None:
+                self.instructions[result.instruction].pop()
+            if result.call and result.call.entry is not entry:
                 result.call.answers.pop()
                 if not result.call.answers:
                     self.unanswered[result.call] = None
         if self._round_starts and self._round_starts[-1] == entry.position:
             self._round_starts.pop()
-        if self.with_thinking and self.with_thinking[-1] is entry:
-            self.with_thinking.pop()
+        for entries in (self.with_thinking, self.restarts):
+            if entries and entries[-1] is entry:
+                entries.pop()
         self.foreign.pop(entry.facts, None)
         self.marker_seconds.pop(entry.position, None)
         return entry
@@ -179,16 +227,26 @@ class Branch:
         for marker in markers_in(given.message):
             self.marker_seconds[entry.position] = lifetime(*marker)
 
-    def _add_result(self, result: Result) -> None:
-        result.entry.results.append(result)
-        self.result_of[result.facts] = result
-        if result.call:
-            result.call.answers.append(result)
-            self.unanswered.pop(result.call, None)
+    def _add_result(
+        self, entry: Entry, facts: ResultFacts, slot: Slot, call: PairedCall | None, sent_back: Replacement | None
+    ) -> None:
+        if slot.own_call:
+            call = PairedCall(slot.own_call, entry, facts.private)
+        tool, arguments = (call.call.tool, call.call.arguments) if call else (slot.tool, None)
+        is_fixed = facts.pinned or slot.typed or (call is not None and call.call.from_program)
+        instruction = self._policy.instruction_key(tool, arguments, facts.text)
+        result = Result(facts, entry, call, tool, slot.is_error, slot.running, sent_back, is_fixed, instruction)
+        entry.results.append(result)
+        self.result_of[facts] = result
+        if call:
+            call.answers.append(result)
+            self.unanswered.pop(call, None)
         else:
             self.orphans[result] = None
-        if result.facts.foreign:
-            self.foreign[result.facts] = None
+        if instruction is not None:
+            self.instructions.setdefault(instruction, []).append(result)
+        if facts.foreign:
+            self.foreign[facts] = None
 
     def _add_call(self, call: PairedCall) -> None:
         call.entry.calls.append(call)
@@ -198,18 +256,3 @@ class Branch:
 
     def _next_result_starts_round(self) -> bool:
         return not self._round_starts or self.entries[-1].awaits_results
-
-    def _call_for(self, slot: Slot, batch: int, taken: set[PairedCall | None]) -> PairedCall | None:
-        """Ids repeat and go missing, so the latest batch is tried first, by id and then by name and order."""
-
-        def waiting(calls: list[PairedCall]) -> list[PairedCall]:
-            latest = takewhile(lambda call: call.entry.round == batch, reversed(calls))
-            return [call for call in latest if not call.answers and call not in taken][::-1]
-
-        same_id = self._calls_by_id.get(slot.call_id, []) if slot.call_id else []
-        for call in waiting(same_id):
-            return call
-        for call in waiting(self._calls):
-            if not (call.call.id and slot.call_id) and slot.tool in ("", call.call.tool):
-                return call
-        return same_id[-1] if same_id else None

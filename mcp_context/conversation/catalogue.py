@@ -8,12 +8,15 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from mcp_context import formats, jsontext
-from mcp_context.conversation import privacy, tokens
+from mcp_context.config.policy import is_retrieval
+from mcp_context.conversation import privacy, render, tokens
 from mcp_context.conversation.branch import Entry, PairedCall, SentBackSpan
-from mcp_context.conversation.decisions import Replacement, Span
+from mcp_context.conversation.decisions import Abridgement, Replacement, Span
 from mcp_context.conversation.draft import Draft
 from mcp_context.conversation.facts import MessageFacts, Parsed, ResultFacts
+from mcp_context.conversation.host_cuts import EarlierAnswers
 from mcp_context.conversation.intake import Incoming, parse
+from mcp_context.conversation.pointers import FOLDED
 from mcp_context.formats.base import Content, Format, Message, Reading, Slot, put
 from mcp_context.formats.markers import markers_in, without_markers
 from mcp_context.formats.parts import Part, text_of
@@ -31,13 +34,21 @@ def skeleton(message: Message, slots: list[Slot]) -> Message:
 
 
 def result_facts(
-    ref: str, key: str, content: Content, parts: list[Part], size: int | None, foreign: str | None, private: bool
+    ref: str,
+    key: str,
+    format: Format,
+    content: Content,
+    parts: list[Part],
+    *,
+    size: int | None,
+    foreign: str | None,
+    private: bool,
 ) -> ResultFacts:
-    media = tokens.count_parts([part for part in parts if part.kind == "media"])
+    text, media = text_of(parts), tokens.count_parts([part for part in parts if part.kind == "media"])
     if size is None:
         size = media + tokens.count_parts([part for part in parts if part.kind != "media"])
-    pinned = bool(foreign) or any(part.kind == "opaque" for part in parts)
-    return ResultFacts(ref, key, content, text_of(parts), size, media, pinned, foreign, private)
+    pinned = (bool(foreign) and text.startswith(FOLDED)) or any(part.kind == "opaque" for part in parts)
+    return ResultFacts(ref, key, format, content, text, size, media, pinned, foreign, private)
 
 
 class _Shelf(Generic[Facts]):
@@ -63,7 +74,8 @@ class Catalogue:
     def __init__(self, draft: Draft, foreign_ref: Callable[[str], str | None]) -> None:
         self.messages: list[MessageFacts] = []
         self.results: dict[str, ResultFacts] = {}
-        self.holds_private = False
+        self.has_unstored = False
+        """An array has held what the store does not get: private text, or what a host left of a result."""
         self._draft = draft
         self._branch = draft.branch
         self._foreign_ref = foreign_ref
@@ -79,57 +91,78 @@ class Catalogue:
         taken_off = self._branch.entries[position:]
         for _ in taken_off:
             self._shelve(self._branch.pop().facts)
-        self._draft.layout.outdate(position)
+        # Without the provider's summary, all that came before it counts again.
+        self._draft.layout.outdate(0 if any(entry.given.reading.restarts for entry in taken_off) else position)
         return taken_off
 
-    def place(self, incoming: Incoming) -> Entry:
+    def place(self, incoming: Incoming, earlier: EarlierAnswers) -> Entry:
         """Put a message next, as the one that it is, or as a new one."""
         given = incoming.parsed
         paired = self._branch.pair(given.reading)
         results: dict[ResultFacts, Replacement | None] = {}
         for slot, call in zip(given.reading.slots, paired, strict=True):
-            result, sent_back = self._result_for(given.format, slot, call, results)
+            result, sent_back = self._result_for(given.format, slot, call, results, earlier)
             self._spare_results.take(result)
             results[result] = sent_back
-        facts = self._message_for(given, tuple(results))
+        facts, abridgement = self._abridged(given.reading, tuple(results)) or (self._message_for(given, results), None)
         self._spare_messages.take(facts)
         self._draft.thinking.note_given(facts, with_thinking=given.has_thinking)
-        return self._branch.push(facts, given, incoming.possible_formats, paired, list(results.values()))
+        return self._branch.push(facts, given, incoming.possible_formats, paired, list(results.values()), abridgement)
 
-    def place_original(self, facts: MessageFacts, span: SentBackSpan | None = None) -> Entry:
-        """Put a known message next, as it first came, but for cache markers: the host has moved those on since."""
+    def place_original(
+        self, facts: MessageFacts, possible: frozenset[str] | None = None, span: SentBackSpan | None = None
+    ) -> Entry:
+        """Put a known message next, as it first came, but for cache markers: the host has moved those on since.
+
+        `possible` gives the formats of the host's array, where that does not hold the message itself.
+        """
         branch, given = self._branch, _unmarked(facts.original)
         if facts in self._draft.thinking.left_out_by_host:
             given = parse(without_thinking(given.message), given.format)
-        possible = formats.narrowed(branch.formats_before(len(branch)), given.message, len(branch))
+        if len(given.reading.slots) > len(facts.results):  # stored when what a provider ran itself was no result
+            given.reading.slots = [slot for slot in given.reading.slots if not slot.own_call]
+        if possible is None:
+            own = formats.formats_of(given.message)
+            possible = branch.formats_before(len(branch)) & own or own  # the host may have changed its format here
         self._spare_messages.take(facts)
         for result in facts.results:
             self._spare_results.take(result)
-        return branch.push(facts, given, possible, branch.pair(given.reading), [None] * len(facts.results), span)
+        none_sent_back: list[Replacement | None] = [None] * len(facts.results)
+        return branch.push(facts, given, possible, branch.pair(given.reading), none_sent_back, span=span)
 
-    def place_span(self, span: Span, sent_back_as: Message) -> list[Entry]:
-        first = self.place_original(span.covered[0], SentBackSpan(span, sent_back_as))
-        return [first, *map(self.place_original, span.covered[1:])]
+    def place_span(self, span: Span, sent_back_as: Incoming) -> list[Entry]:
+        possible = sent_back_as.possible_formats
+        first = self.place_original(span.covered[0], possible, SentBackSpan(span, sent_back_as.parsed.message))
+        return [first, *(self.place_original(facts, possible) for facts in span.covered[1:])]
+
+    def is_spare(self, facts: MessageFacts) -> bool:
+        """Whether neither the message nor any of its results is on the branch."""
+        return facts not in self._branch.entry_of and not any(map(self._branch.result_of.get, facts.results))
 
     def span_for(self, reading: Reading) -> Span | None:
         """The note or summary of ours that this message is."""
-        spans, branch = self._draft.decisions.spans_by_text, self._branch
+        spans = self._draft.decisions.spans_by_text
         if not spans or reading.calls or reading.slots or not (span := spans.get(text_of(reading.said))):
             return None
-        results = (result for facts in span.covered for result in facts.results)
-        is_there = any(map(branch.entry_of.get, span.covered)) or any(map(branch.result_of.get, results))
-        return None if is_there else span
+        return span if all(map(self.is_spare, span.covered)) else None
 
     def unmark_hidden(self) -> None:
-        """A host that kept a note or a summary no longer holds what it replaced, and has moved those markers on."""
+        """A host that kept our reply no longer holds the messages that it left out, and has moved those markers on."""
         for entry in [self._branch.entries[position] for position in self._branch.marker_seconds]:
-            if self._draft.layout.span_over(entry) and entry.role != "system":
+            if self._draft.layout.hidden_by(entry) and not entry.outlives_spans:
                 self._branch.move_markers(entry, _unmarked(entry.given))
 
-    def _message_for(self, given: Parsed, results: tuple[ResultFacts, ...]) -> MessageFacts:
-        earlier = self._branch.entries if self.holds_private else ()
+    def _abridged(self, reading: Reading, results: tuple[ResultFacts, ...]) -> tuple[MessageFacts, Abridgement] | None:
+        """The known message of which this one is our abridgement."""
+        by_text = self._draft.decisions.abridgements_by_text
+        found = by_text.get(reading.said[0].text) if by_text and reading.said else None
+        return found if found and found[0] not in self._branch.entry_of and found[0].results == results else None
+
+    def _message_for(self, given: Parsed, sent_back: dict[ResultFacts, Replacement | None]) -> MessageFacts:
+        results = tuple(sent_back)
+        earlier = self._branch.entries if self.has_unstored else ()
         private_calls = privacy.private_calls(self._draft.policy, given.reading, earlier)
-        self.holds_private |= bool(private_calls)
+        self.has_unstored |= bool(private_calls)
         message, _, reading, has_thinking = original = privacy.blanked(given, private_calls, results)
         bare = skeleton(without_thinking(message) if has_thinking else message, reading.slots)
         key = _digest(jsontext.compact_sorted(without_markers(bare, plain_text=True)), *(r.ref for r in results))
@@ -145,7 +178,7 @@ class Catalogue:
             ref=new_ref(),
             number=len(self.messages),
             key=key,
-            original=original,
+            original=_with_originals(original, sent_back),
             results=results,
             tokens=size,
             thinking_digest=thinking,
@@ -158,24 +191,40 @@ class Catalogue:
         return facts
 
     def _result_for(
-        self, format: Format, slot: Slot, call: PairedCall | None, taken: dict[ResultFacts, Replacement | None]
+        self,
+        format: Format,
+        slot: Slot,
+        call: PairedCall | None,
+        taken: dict[ResultFacts, Replacement | None],
+        earlier: EarlierAnswers,
     ) -> tuple[ResultFacts, Replacement | None]:
-        """With the replacement of ours that the slot holds in its place, if any."""
+        """With what the slot holds in its place, if that is a replacement."""
+
+        def is_free(result: ResultFacts) -> bool:
+            return result not in self._branch.result_of and result not in taken
+
         content, parts = slot.content, format.parts(slot.content)
         text, size = text_of(parts), None
-        result, replacement = self._draft.decisions.replacements_by_text.get(text, (None, None))
-        if result and result not in self._branch.result_of and result not in taken:
-            return result, replacement
-        asked = (call.call.id, call.call.tool, call.call.text) if call else (slot.call_id, slot.tool, "")
+        if (ours := self._draft.decisions.replacements_by_text.get(text)) and is_free(ours[0]):
+            return ours
+        made = call.call if call else slot.own_call
+        asked = (made.id, made.tool, made.text) if made else (slot.call_id, slot.tool, "")
         if private := privacy.is_private_result(self._draft.policy, slot, call, text):
             # The key is stored, so it must not confirm a guess at the text.
             asked, size = (*asked[:2], str(len(text))), tokens.count_parts(parts)
-            content, self.holds_private = privacy.blanked_content(format, content), True
+            content, self.has_unstored = privacy.blanked_content(format, content), True
             parts = format.parts(content)
         key = _digest(format.name, *asked, *map(_identity, parts))
-        if not (result := self._spare_results.find(key)):
-            result = result_facts(new_ref(), key, content, parts, size, self._foreign_ref(text), private)
-            self.results[result.ref] = result
+        if result := self._spare_results.find(key):
+            return result, None
+        if not private and (cut := earlier.cut_by_host(call, parts)) and is_free(cut[0]):
+            self.has_unstored = True
+            return cut
+        if made and made.from_program:
+            size = 0  # it never enters the model's context
+        foreign = None if private or is_retrieval(asked[1]) else self._foreign_ref(text)
+        result = result_facts(new_ref(), key, format, content, parts, size=size, foreign=foreign, private=private)
+        self.results[result.ref] = result
         return result, None
 
     def _shelve(self, facts: MessageFacts) -> None:
@@ -183,6 +232,15 @@ class Catalogue:
         for result in reversed(facts.results):
             if result not in self._branch.result_of:
                 self._spare_results.put(result)
+
+
+def _with_originals(parsed: Parsed, sent_back: dict[ResultFacts, Replacement | None]) -> Parsed:
+    """A new message may have known results, of which the host has only replacements."""
+    message, format, reading, _ = parsed
+    for (result, replacement), slot in zip(sent_back.items(), reading.slots, strict=True):
+        if replacement:
+            message = put(message, slot.path, slot.content, render.restored(result, format, slot.content))
+    return parsed if message is parsed.message else parse(message, format)
 
 
 def _unmarked(given: Parsed) -> Parsed:

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from mcp_context.conversation.pool import SessionPool
-from mcp_context.conversation.session import Ending, Session, ending
+from mcp_context.conversation.session import NEW_MESSAGES, Ending, ending
 from mcp_context.errors import InputError
 from mcp_context.formats.base import Message
+from mcp_context.store.links import Links
 from mcp_context.store.store import Store
 
 _MOST_NAMES = 1000
@@ -28,6 +29,8 @@ class Directory:
         self._names: dict[str, None] = {}
         self._unnamed: dict[str, set[Ending]] = {}
         """Their endings rule most of them out without loading them."""
+        self._superseded: set[str] = set()
+        """Unnamed ones that a fork has taken over from, as after an edited prompt, until they are used again."""
         self._loose: str | None = None
         """Holds unnamed truncations: those that come before the first array."""
 
@@ -50,8 +53,13 @@ class Directory:
         """Note a conversation whose array is now stored."""
         if self._shared:
             return
-        endings = self._sessions.inspect(name, Session.endings) if unnamed or name in self._unnamed else None
+        is_unnamed = unnamed or name in self._unnamed
+        found = self._sessions.inspect(name, lambda session: (session.endings(), session.links)) if is_unnamed else None
+        endings, links = found or (None, Links())
         with self._lock:
+            if links.forked_at is not None and links.parent in self._unnamed:
+                self._superseded = {each for each in (*self._superseded, str(links.parent)) if each in self._names}
+            self._superseded.discard(name)
             if not self._names and self._loose and self._loose != name:
                 self._store.move(self._namespace, self._loose, name, time.time())
             if not self._names:
@@ -67,7 +75,7 @@ class Directory:
             self._loose = None if self._loose == name else self._loose
 
     def for_array(self, name: str | None, messages: Sequence[Message]) -> str:
-        """The longest unnamed conversation that the array extends, or else a new one."""
+        """The longest unnamed conversation that the array extends, or one that it goes on from, or else a new one."""
         self.require(name)
         if name is not None:
             return name
@@ -82,7 +90,9 @@ class Directory:
             if endings & found
         }
         extended = [each for each, length in lengths.items() if length]
-        return max(extended, key=lambda each: lengths[each] or 0) if extended else first or _new_name()
+        if extended:
+            return max(extended, key=lambda each: lengths[each] or 0)
+        return self._continued_by(messages, unnamed) or first or _new_name()
 
     def for_output(self, name: str | None) -> str:
         with self._lock:
@@ -90,8 +100,8 @@ class Directory:
                 if not self._shared:
                     _use(self._names, name, None, _MOST_NAMES)
                 return name
-            if len(self._names) == 1:
-                return next(iter(self._names))
+            if self._names and len(in_use := self._in_use()) == 1:
+                return in_use[0]
             if self._names:
                 # It could be any conversation's, so no search of one of them may find it.
                 return _new_name()
@@ -101,13 +111,25 @@ class Directory:
     def for_search(self) -> str | None:
         """None when nothing has been served."""
         self.require(None)
-        names = self.names()
+        names = self._in_use()
         if len(names) > 1:
             raise InputError(
                 "This server holds several conversations. Pass `conversation` (the id in the host's replies), or "
                 "`ref` to search one result; or start the server with --search-all."
             )
         return names[0] if names else None
+
+    def _continued_by(self, messages: Sequence[Message], unnamed: dict[str, set[Ending]]) -> str | None:
+        ends = range(max(len(messages) - NEW_MESSAGES, 1), len(messages)) if unnamed else ()
+        hashes = {ending(messages, end)[1] for end in ends}
+        for name, endings in unnamed.items():
+            is_likely = any(last in hashes for _, last in endings)
+            if is_likely and self._sessions.inspect(name, lambda session: session.is_continued_by(messages)):
+                return name
+        return None
+
+    def _in_use(self) -> list[str]:
+        return [name for name in self.names() if name not in self._superseded]
 
 
 def _use(recent: dict[str, Any], name: str, value: Any, most: int) -> None:

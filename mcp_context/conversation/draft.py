@@ -6,8 +6,9 @@ from mcp_context import formats
 from mcp_context.config.policy import Policy
 from mcp_context.conversation.array import CountedArray
 from mcp_context.conversation.branch import Branch, Result
-from mcp_context.conversation.decisions import Decisions, Replacement, Span
-from mcp_context.conversation.facts import ResultFacts
+from mcp_context.conversation.decisions import Abridgement, Decisions, Replacement, Span
+from mcp_context.conversation.facts import MessageFacts, ResultFacts
+from mcp_context.conversation.kinds import Kind, kind_of
 from mcp_context.conversation.layout import Layout
 from mcp_context.conversation.memory import Memory
 from mcp_context.conversation.names import NamesInRequest
@@ -22,7 +23,7 @@ Derived = TypeVar("Derived")
 class Draft:
     def __init__(self, pointer: Pointer, policy: Policy) -> None:
         self.pointer = pointer
-        self.branch = Branch()
+        self.branch = Branch(policy)
         self.decisions = Decisions()
         self.thinking = Thinking(self.branch)
         self.layout = Layout(self.branch, self.decisions, self.thinking)
@@ -74,7 +75,7 @@ class Draft:
         if not with_thinking or binds_thinking(self.model) is not None:
             return False
         last = next(entry for entry in reversed(self.branch.entries) if entry.role != "system")
-        shown = (entry for entry in reversed(with_thinking) if not self.layout.span_over(entry))
+        shown = (entry for entry in reversed(with_thinking) if not self.layout.hidden_by(entry))
         return not last.is_prompt and any(map(self.thinking.is_sent, shown))
 
     @property
@@ -82,8 +83,12 @@ class Draft:
         """Of the system prompt and the tools outside the array, as far as the host has shown them."""
         return self.decisions.memory.get("overhead") or 0
 
+    def kind_of(self, result: Result) -> Kind:
+        return kind_of(result, self.branch, self.policy)
+
     def is_kept(self, result: Result) -> bool:
-        return result.facts.private or self.policy.keeps_whole(result.tool)
+        """Whether it stays whole while the request can be sent with it."""
+        return self.kind_of(result) is not Kind.OUTPUT
 
     def derived(self, kind: type[Derived]) -> Derived:
         """A policy's own cache of what follows from the branch. It is made anew when the history changes course."""
@@ -105,7 +110,7 @@ class Draft:
         if "shadow" in fields and bool(fields["shadow"]) != self.thinking.in_shadow:
             self.thinking.in_shadow = bool(fields["shadow"])
             self.layout.outdate(0)
-        if not self.decisions.remember(**fields).isdisjoint(("model", "unfolded")):
+        if not self.decisions.remember(**fields).isdisjoint(("model", "unfolded", "keep_messages")):
             self.layout.outdate(0)
 
     def replace(self, facts: ResultFacts, replacement: Replacement) -> None:
@@ -113,6 +118,17 @@ class Draft:
         self.names.release(facts)
         if result := self.branch.result_of.get(facts):
             self.layout.outdate(result.entry.position)
+
+    def abridge(self, facts: MessageFacts, abridgement: Abridgement) -> None:
+        self.decisions.abridge(facts, abridgement)
+        if entry := self.branch.entry_of.get(facts):
+            self.layout.outdate(entry.position)
+
+    def withdraw(self, keep: int) -> None:
+        """Take back this call's decisions, and those of all earlier calls but the first `keep` that made any."""
+        self.decisions.withdraw(keep)
+        self.thinking.take_back_removals()
+        self.layout.outdate(0)
 
     def cover(self, span: Span) -> None:
         self.decisions.cover(span)

@@ -21,6 +21,7 @@ class ResultFacts:
     ref: str
     key: str
     """Equal for equal content that answers an equal call."""
+    format: Format
     content: Content
     text: str
     tokens: int
@@ -28,7 +29,7 @@ class ResultFacts:
     pinned: bool
     """No text can take its place."""
     foreign: str | None
-    """The ref in it, when it is itself another conversation's placeholder."""
+    """The ref in it, when it is itself another conversation's placeholder or cut."""
     private: bool
     """Only the host has it: `content` and `text` are blanked, and `tokens` counts the real thing."""
 

@@ -1,24 +1,25 @@
 """A call's changes as records for the store, and the same changes made again from those records."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import groupby, islice
 from typing import Any, NamedTuple, cast
 
 from mcp_context.api.options import adapter
 from mcp_context.conversation.branch import Entry, Result
 from mcp_context.conversation.catalogue import Catalogue, result_facts, skeleton
-from mcp_context.conversation.decisions import Card, Cut, Note, Replacement, Span, Summary
+from mcp_context.conversation.decisions import Abridgement, Batch, Card, Chapter, Cut, Note, Summary
 from mcp_context.conversation.draft import Draft
 from mcp_context.conversation.facts import MessageFacts, ResultFacts
 from mcp_context.conversation.intake import parse
-from mcp_context.conversation.memory import Memory
+from mcp_context.conversation.memory import INHERITED, Memory
 from mcp_context.formats import FORMATS
 from mcp_context.formats.base import Slot
 from mcp_context.store.originals import whole
 from mcp_context.store.records import Record, call_label
-from mcp_context.store.schema import MessageMeta, MessageRange, ResultMeta, Step, StoredReplacement, StoredSpan
+from mcp_context.store.schema import MessageMeta, MessageRange, ResultMeta, Step
 
 _CALL_ID_CHARS = 100
+_CUT, _CUT_WITHOUT_MEDIA = 0, -1
 _ALWAYS_STORED = frozenset({"format", "round", "key", "tokens", "tool", "call", "call_id", "rounds", "keep"})
 
 
@@ -31,17 +32,48 @@ class Counts(NamedTuple):
 
 def records_of(draft: Draft, catalogue: Catalogue, stored: Counts, at: float) -> list[Record]:
     """Results come before the message that holds them, and the step comes last."""
-    new_results = set(islice(reversed(catalogue.results), len(catalogue.results) - stored.results))
-    records = []
-    for facts in catalogue.messages[stored.messages :]:
-        entry, (message, _, reading, _) = draft.branch.entry_of[facts], facts.original
-        for result, slot in zip(entry.results, reading.slots, strict=True):
-            if result.facts.ref in new_results:
-                meta = _without_empty(_result_meta(result, slot))
-                records.append(Record("result", result.facts.ref, at, meta, result.facts.content))
-        meta = _without_empty(_message_meta(draft, entry))
-        records.append(Record("message", facts.ref, at, meta, skeleton(message, reading.slots)))
-    return [*records, Record("step", None, at, {}, _without_empty(_step(draft)))]
+    branch, thinking = draft.branch, draft.thinking
+    new_results = set(islice(reversed(catalogue.results.values()), len(catalogue.results) - stored.results))
+    new_entries = [branch.entry_of[facts] for facts in catalogue.messages[stored.messages :]]
+    keep = min([draft.layout.known, *(branch.entry_of[facts].position for facts in thinking.changed_by_host)])
+    step: Step = {
+        "rounds": branch.rounds,
+        "keep": keep,
+        "add": _ranges(entry.facts.number for entry in branch.entries[keep:]),
+        "stripped": [(facts.number, facts in thinking.left_out_by_host) for facts in thinking.changed_by_host],
+        "withdrawn": draft.decisions.withdrawn,
+        "unthought": [facts.number for facts in thinking.newly_removed],
+        "memory": dict(draft.decisions.new_memory),
+        "sent": draft.edits_sent,
+    }
+    _add_decisions(step, draft.decisions.new, lambda facts: facts.number)
+    return [*_content_records(draft, new_entries, new_results, at), Record("step", None, at, {}, _without_empty(step))]
+
+
+def records_for_fork(draft: Draft, end: int, at: float) -> list[Record]:
+    """The branch up to `end` and the decisions on it, as the first records of another conversation."""
+    entries, thinking = draft.branch.entries[:end], draft.thinking
+    numbers = {entry.facts: entry.position for entry in entries}
+    results = {result for facts in numbers for result in facts.results}
+    shared = Batch()
+    for batch in draft.decisions.batches:
+        shared.abridgements += (each for each in batch.abridgements if each[0] in numbers)
+        shared.spans += (span for span in batch.spans if all(facts in numbers for facts in span.covered))
+        for result, replacement in batch.replacements:
+            covered = replacement.covered if isinstance(replacement, Chapter) else ()
+            if result in results and all(facts in numbers for facts in covered):
+                shared.replacements.append((result, replacement))
+    step: Step = {
+        "rounds": entries[-1].round,
+        "keep": 0,
+        "add": [(0, end)],
+        "stripped": [(number, True) for facts, number in numbers.items() if facts in thinking.left_out_by_host],
+        "unthought": [number for facts, number in numbers.items() if facts in thinking.removed],
+        "memory": {name: value for name, value in draft.memory.items() if name in INHERITED},
+        "sent": thinking.edits_sent.get(entries[-1].facts, draft.layout.edits_before(end)),
+    }
+    _add_decisions(step, shared, numbers.__getitem__)
+    return [*_content_records(draft, entries, results, at), Record("step", None, at, {}, _without_empty(step))]
 
 
 def replay(draft: Draft, catalogue: Catalogue, records: Iterable[Record]) -> Iterator[Record]:
@@ -62,13 +94,24 @@ def replay(draft: Draft, catalogue: Catalogue, records: Iterable[Record]) -> Ite
     draft.layout.forget(taken_off)
 
 
+def _content_records(draft: Draft, entries: list[Entry], results: set[ResultFacts], at: float) -> Iterator[Record]:
+    for entry in entries:
+        message, _, reading, _ = entry.facts.original
+        for result, slot in zip(entry.results, reading.slots, strict=True):
+            if result.facts in results:
+                meta = _without_empty(_result_meta(result, slot))
+                yield Record("result", result.facts.ref, at, meta, result.facts.content)
+        meta = _without_empty(_message_meta(draft, entry))
+        yield Record("message", entry.facts.ref, at, meta, skeleton(message, reading.slots))
+
+
 def _result_meta(result: Result, slot: Slot) -> ResultMeta:
     facts, call = result.facts, result.call
     return {
         "tool": result.tool,
         "call": call_label(call.call.text) if call and not call.private else "",
         "call_id": slot.call_id[:_CALL_ID_CHARS],
-        "format": result.entry.given.format.name,
+        "format": facts.format.name,
         "round": _round_of(result.entry),
         "key": facts.key,
         "tokens": facts.tokens,
@@ -79,8 +122,16 @@ def _result_meta(result: Result, slot: Slot) -> ResultMeta:
 
 def _stored_result(record: Record) -> ResultFacts:
     meta = cast(ResultMeta, record.meta)
-    foreign, private = meta.get("foreign"), meta.get("private", False)
-    return result_facts(str(record.ref), meta["key"], record.body, record.parts(), meta["tokens"], foreign, private)
+    return result_facts(
+        str(record.ref),
+        meta["key"],
+        FORMATS[meta["format"]],
+        record.body,
+        record.parts(),
+        size=meta["tokens"],
+        foreign=meta.get("foreign"),
+        private=meta.get("private", False),
+    )
 
 
 def _message_meta(draft: Draft, entry: Entry) -> MessageMeta:
@@ -108,7 +159,9 @@ def _stored_message(catalogue: Catalogue, record: Record) -> MessageFacts:
         ref=str(record.ref),
         number=len(catalogue.messages),
         key=meta["key"],
-        original=parse(whole(record, {result.ref: result.content for result in results}), FORMATS[meta["format"]]),
+        original=parse(
+            whole(record, {each.ref: (each.format, each.content) for each in results}), FORMATS[meta["format"]]
+        ),
         results=results,
         tokens=meta["tokens"],
         thinking_digest=meta.get("thinking", ""),
@@ -119,32 +172,43 @@ def _stored_message(catalogue: Catalogue, record: Record) -> MessageFacts:
     )
 
 
-def _step(draft: Draft) -> Step:
-    branch, new, thinking = draft.branch, draft.decisions.new, draft.thinking
-    keep = min([draft.layout.known, *(branch.entry_of[facts].position for facts in thinking.changed_by_host)])
-    return {
-        "rounds": branch.rounds,
-        "keep": keep,
-        "add": _ranges([entry.facts for entry in branch.entries[keep:]]),
-        "stripped": [(facts.number, facts in thinking.left_out_by_host) for facts in thinking.changed_by_host],
-        "stand_ins": [_replacement_to_store(result, replacement) for result, replacement in new.replacements],
-        "spans": [_span_to_store(span) for span in new.spans],
-        "unthought": [facts.number for facts in thinking.newly_removed],
-        "memory": dict(new.memory),
-        "sent": draft.edits_sent,
-    }
+def _add_decisions(step: Step, batch: Batch, number_of: Callable[[MessageFacts], int]) -> None:
+    def ranges(messages: Iterable[MessageFacts]) -> list[MessageRange]:
+        return _ranges(map(number_of, messages))
+
+    for result, each in batch.replacements:
+        if isinstance(each, Chapter):
+            messages = ranges(each.covered), ranges(filter(each.leaving.__contains__, each.covered))
+            step.setdefault("chapters", []).append((result.ref, each.text, each.tokens, each.least_age, *messages))
+        else:
+            age = each.least_age if isinstance(each, Card) else _CUT if each.keeps_media else _CUT_WITHOUT_MEDIA
+            step.setdefault("stand_ins", []).append((result.ref, each.text, each.tokens, age))
+    for facts, cut in batch.abridgements:
+        step.setdefault("abridgements", []).append((number_of(facts), cut.text, cut.tokens, cut.keeps_media))
+    for span in batch.spans:
+        age = span.least_age if isinstance(span, Note) else 0
+        step.setdefault("spans", []).append((ranges(span.covered), span.message, span.text, span.tokens, age))
 
 
 def _take_step(draft: Draft, catalogue: Catalogue, step: Step) -> None:
     """The branch is already rewound to what the step keeps."""
     messages = catalogue.messages
     draft.layout.share_only(step["keep"])
+    draft.decisions.begin_call()
+    draft.thinking.begin_call()
+    if withdrawn := step.get("withdrawn"):
+        draft.withdraw(len(draft.decisions.batches) - withdrawn)
     for number, left_out in step.get("stripped", []):
         draft.thinking.note_given(messages[number], with_thinking=not left_out)
     for facts in _in_ranges(messages, step.get("add", [])):
         catalogue.place_original(facts)
-    for ref, text, tokens, least_age in step.get("stand_ins", []):
-        draft.replace(catalogue.results[ref], Card(text, tokens, least_age) if least_age else Cut(text, tokens))
+    for ref, text, tokens, age in step.get("stand_ins", []):
+        draft.replace(catalogue.results[ref], Card(text, tokens, age) if age > 0 else Cut(text, tokens, age == _CUT))
+    for ref, text, tokens, age, covered, leaving in step.get("chapters", []):
+        parts = _in_ranges(messages, covered), frozenset(_in_ranges(messages, leaving))
+        draft.replace(catalogue.results[ref], Chapter(text, tokens, age, *parts))
+    for number, text, tokens, keeps_media in step.get("abridgements", []):
+        draft.abridge(messages[number], Abridgement(text, tokens, keeps_media))
     for ranges, message, text, tokens, least_age in step.get("spans", []):
         common = (_in_ranges(messages, ranges), message, text, tokens)
         draft.cover(Note(*common, least_age) if least_age else Summary(*common))
@@ -157,24 +221,14 @@ def _take_step(draft: Draft, catalogue: Catalogue, step: Step) -> None:
     draft.thinking.note_reply(step.get("sent", 0))
 
 
-def _replacement_to_store(result: ResultFacts, replacement: Replacement) -> StoredReplacement:
-    least_age = replacement.least_age if isinstance(replacement, Card) else 0
-    return result.ref, replacement.text, replacement.tokens, least_age
-
-
-def _span_to_store(span: Span) -> StoredSpan:
-    least_age = span.least_age if isinstance(span, Note) else 0
-    return _ranges(span.covered), span.message, span.text, span.tokens, least_age
-
-
 def _round_of(entry: Entry) -> int:
     """What the model writes belongs to the round of the results that follow."""
     return entry.round + (entry.role == "model")
 
 
-def _ranges(messages: Sequence[MessageFacts]) -> list[MessageRange]:
-    runs = (list(run) for _, run in groupby(enumerate(messages), lambda pair: pair[1].number - pair[0]))
-    return [(run[0][1].number, run[-1][1].number + 1) for run in runs]
+def _ranges(numbers: Iterable[int]) -> list[MessageRange]:
+    runs = (list(run) for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
+    return [(run[0][1], run[-1][1] + 1) for run in runs]
 
 
 def _in_ranges(messages: list[MessageFacts], ranges: list[MessageRange]) -> tuple[MessageFacts, ...]:

@@ -6,10 +6,11 @@ folded has its home here.
 
 from typing import NamedTuple
 
+from mcp_context import formats
 from mcp_context.conversation import render
 from mcp_context.conversation.array import CountedArray
 from mcp_context.conversation.branch import Branch, Entry, Result
-from mcp_context.conversation.decisions import Card, Decisions, Note, Replacement, Span
+from mcp_context.conversation.decisions import Abridgement, Card, Chapter, Decisions, HostCut, Note, Replacement, Span
 from mcp_context.conversation.facts import MessageFacts, ResultFacts
 from mcp_context.conversation.thinking import Thinking, fingerprint
 
@@ -22,11 +23,19 @@ class _Row(NamedTuple):
 
     at: int
     """The index in the request of its message, or of the one that hides it."""
-    hidden_by: Span | None
+    hidden_by: Span | Chapter | None
     own_edits: int
     """The sum of their fingerprints."""
     edits: int
     """The same over the request up to here, its own included."""
+
+
+class PlacedChapter(NamedTuple):
+    chapter: Chapter
+    anchor: Result
+    start: int
+    stop: int
+    """The positions of what it covers."""
 
 
 class Layout:
@@ -37,8 +46,12 @@ class Layout:
         self.request = CountedArray()
         self.foldable: list[Result] = []
         """In order, the results that are shown and that a card could replace."""
+        self.chapters: list[PlacedChapter] = []
+        """Those that apply, in the order of their anchors."""
+        self._leaving: dict[MessageFacts, Chapter] = {}
         self._rows: dict[MessageFacts, _Row] = {}
         self._shown: dict[ResultFacts, Replacement] = {}
+        self._end_of_chapters = 0
         self._outdated_from = 0
         self._unsettled_until_round = 0
         self.begin_call()
@@ -60,17 +73,36 @@ class Layout:
     def tokens_of(self, result: Result) -> int:
         return self._shown.get(result.facts, result.facts).tokens
 
-    def entry_tokens(self, entry: Entry) -> int:
+    def abridgement_of(self, entry: Entry) -> Abridgement | None:
+        return self._decisions.abridgements.get(entry.facts) or entry.sent_back_abridgement
+
+    def own_tokens(self, entry: Entry) -> int:
+        """As it is shown, without its results."""
         facts = entry.facts
-        own = facts.tokens - (0 if self._thinking.is_sent(entry) else facts.thinking_tokens)
-        return own + sum(map(self.tokens_of, entry.results))
+        thinking = 0 if self._thinking.is_sent(entry) else facts.thinking_tokens
+        return (self.abridgement_of(entry) or facts).tokens - thinking
+
+    def entry_tokens(self, entry: Entry) -> int:
+        return self.own_tokens(entry) + sum(map(self.tokens_of, entry.results))
 
     def index_of(self, entry: Entry) -> int:
         return self._rows[entry.facts].at
 
-    def span_over(self, entry: Entry) -> Span | None:
+    def hidden_by(self, entry: Entry) -> Span | Chapter | None:
         row = self._rows.get(entry.facts)
         return row.hidden_by if row else None
+
+    def shown_from(self, position: int) -> list[Entry]:
+        """The entries from there on that the provider reads as messages of their own."""
+        entries = self._branch.entries[max(position, self._branch.live_from) :]
+        return [entry for entry in entries if not self._rows[entry.facts].hidden_by]
+
+    def before_chapters_at(self, position: int) -> int:
+        """`position`, or if that is inside a chapter, the nearest earlier one that is inside none."""
+        for placed in reversed(self.chapters if position < self._end_of_chapters else ()):
+            if placed.start < position < placed.stop:
+                position = placed.start
+        return position
 
     def edits_before(self, position: int) -> int:
         return self._rows[self._branch.entries[position - 1].facts].edits if position else 0
@@ -108,64 +140,94 @@ class Layout:
         if self._rounds_at_last_refresh < self._unsettled_until_round:
             self.outdate(branch.start_of(self._rounds_at_last_refresh - decisions.greatest_least_age - 1))
         self._rounds_at_last_refresh = branch.rounds
-        for entry in branch.entries[self._outdated_from :] if decisions.spans_up_to else ():
-            # A span may apply again now that its last message is back.
-            for span in decisions.spans_up_to.get(entry.facts, ()):
-                first = branch.entry_of.get(span.covered[0])
-                if first and (entry.position >= self.known or not self.span_over(entry)):
+        for entry in branch.entries[self._outdated_from :] if decisions.starts_by_end else ():
+            # A span or a chapter may apply again now that its last message is back.
+            for facts in decisions.starts_by_end.get(entry.facts, ()):
+                first = branch.entry_of.get(facts)
+                if first and (entry.position >= self.known or not self.hidden_by(entry)):
                     self.outdate(first.position)
-        self.request.keep(self.request.before(self._outdated_from))
+        self.request.keep(self.request.before(self.before_chapters_at(self._outdated_from)))
         start = self.request.stops[-1]
         self.redone_from = min(self.redone_from, start)
         while self.foldable and self.foldable[-1].entry.position >= start:
             self.foldable.pop()
+        while self.chapters and self.chapters[-1].start >= start:
+            for facts in self.chapters.pop().chapter.leaving:
+                self._leaving.pop(facts, None)
         self._lay_out_from(start, removing_thinking)
         self._outdated_from = len(branch)
         return start
 
     def _lay_out_from(self, position: int, removing_thinking: bool) -> None:
-        entries, thinking, edits = self._branch.entries, self._thinking, self.edits_before(position)
+        entries, edits = self._branch.entries, self.edits_before(position)
+        current_formats = self._branch.formats_before(len(entries))
         while position < len(entries):
             entry = entries[position]
-            thinking.note_position(entry, edits)
+            self._thinking.note_position(entry, edits)
             if entry.facts in self._decisions.spans_from and (span := self._span_at(entry)):
                 edits = self._show_span(span, entries[position : position + len(span.covered)], edits)
                 position += len(span.covered)
+                continue
+            position += 1
+            if entry.facts in self._leaving or not _is_in(entry, current_formats):
+                self._leave_out(entry, edits)
             else:
-                if removing_thinking:
-                    thinking.remove_if_stale(entry, edits)
-                edits = self._show(entry, edits)
-                position += 1
+                edits = self._show(entry, edits, removing_thinking)
 
-    def _show(self, entry: Entry, edits: int) -> int:
+    def _show(self, entry: Entry, edits: int, removing_thinking: bool) -> int:
         """Returns the edits up to and including this entry's."""
-        before, own_edits, replacements = self._own_edits_so_far(entry), 0, []
-        for result in entry.results:
-            replacements.append(replacement := self._replacement_for(result))
-            if replacement:
-                self._shown[result.facts] = replacement
-                own_edits += fingerprint(replacement.text)
-            else:
-                self._shown.pop(result.facts, None)
-            if not (isinstance(replacement, Card) or result.facts.pinned) and self.tokens_of(result) >= SMALLEST_FOLD:
-                self.foldable.append(result)
-        index, thinking_is_removed = len(self.request.messages), entry.facts in self._thinking.removed
-        if (message := render.render(entry, replacements, without_thinking=thinking_is_removed)) is not None:
+        before, own_edits, restarts = self._own_edits_so_far(entry), 0, entry.given.reading.restarts
+        if restarts:
+            self.foldable.clear()
+        replacements = [self._show_result(result) for result in entry.results]
+        abridgement = self.abridgement_of(entry)
+        for edit in filter(None, [*replacements, abridgement]):
+            own_edits += fingerprint(edit.text)
+        if removing_thinking and entry.given.has_thinking:
+            # A result in the model's own message, from a tool that the provider ran, may come before its thinking.
+            self._thinking.remove_if_stale(entry, edits + own_edits)
+        index, is_removed = len(self.request.messages), entry.facts in self._thinking.removed
+        if (message := render.render(entry, replacements, abridgement, without_thinking=is_removed)) is not None:
             self.request.add(message, entry.position + 1, self.entry_tokens(entry), render.blocks_of(entry))
-            own_edits += fingerprint(entry.facts.ref) if thinking_is_removed else 0
+            own_edits += fingerprint(entry.facts.ref) if is_removed else 0
+            if restarts:
+                self.request.count_from_last()
         self._set_row(entry, before, _Row(index, None, own_edits, edits + own_edits))
         return edits + own_edits
+
+    def _show_result(self, result: Result) -> Replacement | None:
+        if replacement := self._replacement_for(result):
+            self._shown[result.facts] = replacement
+        else:
+            self._shown.pop(result.facts, None)
+        if isinstance(replacement, Chapter):
+            start = result.entry.position
+            self.chapters.append(PlacedChapter(replacement, result, start, start + len(replacement.covered)))
+            self._leaving |= dict.fromkeys(replacement.leaving, replacement)
+            self._end_of_chapters = max(self._end_of_chapters, self.chapters[-1].stop)
+        elif not (isinstance(replacement, Card) or result.is_fixed) and self.tokens_of(result) >= SMALLEST_FOLD:
+            self.foldable.append(result)
+        return replacement
+
+    def _leave_out(self, entry: Entry, edits: int) -> None:
+        """The message before it in the request stands for it too."""
+        chapter = self._leaving.get(entry.facts)
+        index = max(len(self.request.messages) - 1, 0)
+        if chapter:
+            self.request.extend_last(entry.position + 1)
+        self._set_row(entry, self._own_edits_so_far(entry), _Row(index, chapter, 0, edits))
 
     def _show_span(self, span: Span, covered: list[Entry], edits: int) -> int:
         first, index, stop = covered[0], len(self.request.messages), covered[-1].position + 1
         own_edits = fingerprint(span.text)
         message = first.sent_back.message if first.sent_back and first.sent_back.span is span else span.message
         self.request.add(message, stop, span.tokens, 1)
+        current_formats = self._branch.formats_before(len(self._branch))
         for entry in covered:
             row = _Row(index, span, own_edits if entry is first else 0, edits + own_edits)
             self._set_row(entry, self._own_edits_so_far(entry), row)
-            if entry.role == "system":
-                self.request.add(render.render(entry, []) or entry.given.message, stop, entry.facts.tokens, 1)
+            if entry.outlives_spans and _is_in(entry, current_formats):
+                self.request.add(render.render(entry) or entry.given.message, stop, entry.facts.tokens, 1)
         return edits + own_edits
 
     def _own_edits_so_far(self, entry: Entry) -> int:
@@ -181,19 +243,37 @@ class Layout:
         self._rows[entry.facts] = row
 
     def _replacement_for(self, result: Result) -> Replacement | None:
-        card = self._decisions.cards.get(result.facts)
-        if card and self._is_old_enough(result.entry, card.least_age):
+        facts, entry, decisions = result.facts, result.entry, self._decisions
+        if facts in decisions.chapters and not decisions.memory.get("keep_messages"):
+            for chapter in reversed(decisions.chapters[facts]):
+                if (last := self._last_of(chapter.covered, entry)) and self._is_old_enough(last, chapter.least_age):
+                    return chapter
+        card = decisions.cards.get(facts)
+        if card and self._is_old_enough(entry, card.least_age):
             return card
-        return self._decisions.cuts.get(result.facts)
+        if isinstance(result.sent_back, HostCut):
+            return result.sent_back
+        # The store has nothing to put back in place of what a host kept of a private result.
+        return decisions.cuts.get(facts) or (result.sent_back if facts.private else None)
 
     def _span_at(self, first: Entry) -> Span | None:
-        """The widest span from here whose messages are all still there, unchanged."""
+        """The widest span from here that applies."""
         for span in sorted(self._decisions.spans_from[first.facts], key=lambda span: len(span.covered))[::-1]:
-            there = self._branch.entries[first.position : first.position + len(span.covered)]
-            is_whole = tuple(entry.facts for entry in there) == span.covered
-            if is_whole and (not isinstance(span, Note) or self._is_old_enough(there[-1], span.least_age)):
+            last = self._last_of(span.covered, first)
+            if last and (not isinstance(span, Note) or self._is_old_enough(last, span.least_age)):
                 return span
         return None
 
+    def _last_of(self, covered: tuple[MessageFacts, ...], first: Entry) -> Entry | None:
+        """None unless these messages are all there, in this order, from `first` on."""
+        there = self._branch.entries[first.position : first.position + len(covered)]
+        return there[-1] if tuple(entry.facts for entry in there) == covered else None
+
     def _is_old_enough(self, entry: Entry, least_age: int) -> bool:
         return self._branch.age_of(entry) >= least_age and not self._decisions.memory.get("unfolded")
+
+
+def _is_in(entry: Entry, current_formats: frozenset[str]) -> bool:
+    """False for a message that we had taken out when the host converted its array to another format."""
+    given = entry.given
+    return given.format.name in current_formats or not current_formats.isdisjoint(formats.formats_of(given.message))

@@ -35,6 +35,22 @@ class PendingSummary(NamedTuple):
     """What the next request says was wrong with the last attempt."""
 
 
+class Recovery(NamedTuple):
+    """The mending of a request that the provider refused."""
+
+    length: int
+    last: int
+    """With `length`, the number of the array's last message tells which turn this is."""
+    attempts: int
+    batches_before: int
+    """How many batches of decisions there were at its start. The later ones are taken back if nothing helps."""
+    refused_tokens: int
+
+
+INHERITED = ("model", "marked", "keep_messages", "stated", "window", "gauge", "overhead", "most_media")
+"""The fields that a fork takes over."""
+
+
 class Memory(TypedDict, total=False):
     shadow: bool | None
     """The host sent its own array in place of our last one."""
@@ -44,9 +60,11 @@ class Memory(TypedDict, total=False):
     """The last one that the host named."""
     unfolded: bool | None
     """The last call had `keep_rounds=0`, so no card or note applies."""
+    keep_messages: bool | None
+    """The host needs every message in its place, so no chapter applies."""
     marked: bool | None
-    """The host's array has held what the store leaves out, cache markers or private text. So a process that has only
-    the stored records cannot take a cursor."""
+    """The host's array has held what the store leaves out, such as cache markers or private text. So a process that has
+    only the stored records cannot take a cursor."""
     unsent: bool | None
     """The last reply did not reach the model as it was, so nothing is known of what its answer was written after."""
     stated: tuple[str | None, int | None]
@@ -56,10 +74,13 @@ class Memory(TypedDict, total=False):
     gauge: Gauge | None
     overhead: int | None
     """The tokens of the `system` and `tools` that the host last showed."""
+    most_media: dict[str, int] | None
+    """By unit, the most that the provider is known to take. It too holds until `stated` changes."""
     fitted: int
     """How many entries the last request held that `usage` showed to fit."""
-    recovered: tuple[int, int]
-    """The length and the last message's number of the array whose overflow was last mended."""
+    recovery: Recovery | None
+    summaries_failed_at: int | None
+    """The size of the request when the model last failed to write a summary."""
     pending: PendingSummary | None
     budget: Limits
     keep_tools: list[str] | None

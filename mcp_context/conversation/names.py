@@ -56,6 +56,12 @@ class NamesInRequest:
             self._in_results[result] = names_in(result.text, without_secrets=True)
         return self._in_results[result]
 
+    def in_message(self, message: MessageFacts) -> frozenset[str]:
+        """Without its results."""
+        if message not in self._in_messages:
+            self._in_messages[message] = frozenset(names_in(message.original.reading.text()))
+        return self._in_messages[message]
+
     def release(self, result: ResultFacts) -> None:
         """Once a result is replaced, only a rewind would need its names again."""
         self._in_results.pop(result, None)
@@ -77,13 +83,12 @@ class NamesInRequest:
 
     def _shown_by(self, entry: Entry, leaving: Collection[Result | Entry]) -> Iterator[Iterable[str]]:
         facts = entry.facts
-        if span := self._layout.span_over(entry):
-            if facts is span.covered[0]:
-                yield _names_in_our_text(span.text)
+        if hider := self._layout.hidden_by(entry):
+            if facts is hider.covered[0]:
+                yield _names_in_our_text(hider.text)
         elif entry not in leaving:
-            if facts not in self._in_messages:
-                self._in_messages[facts] = frozenset(names_in(facts.original.reading.text()))
-            yield self._in_messages[facts]
+            abridgement = self._layout.abridgement_of(entry)
+            yield _names_in_our_text(abridgement.text) if abridgement else self.in_message(facts)
             for result in entry.results:
                 if result not in leaving:
                     replacement = self._layout.replacement_of(result)

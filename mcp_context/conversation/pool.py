@@ -3,18 +3,17 @@
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from mcp_context.config.policy import Policy
-from mcp_context.conversation.pointers import FOLDED, Pointer
+from mcp_context.conversation.elsewhere import Elsewhere
+from mcp_context.conversation.pointers import Pointer
 from mcp_context.conversation.session import Session
-from mcp_context.errors import InputError, NotFound
+from mcp_context.errors import InputError
 from mcp_context.store.database import Conflict
-from mcp_context.store.links import Links
-from mcp_context.store.records import REF, Record
 from mcp_context.store.store import Conversation, Store
 
 Outcome = TypeVar("Outcome")
@@ -62,11 +61,6 @@ class SessionPool:
             self._keep(name, session, stored)
             return outcome
 
-    def start(self, name: str, records: Sequence[Record], rounds: int, links: Links) -> None:
-        """Store a new conversation that begins with these records, refs unchanged. One that exists is left alone."""
-        with suppress(Conflict):
-            self._store.add(self._namespace, name, records, rounds, links, first=True)
-
     def rebuilt(self, name: str) -> Session | None:
         """A conversation as it is stored, in a session that is the caller's own to change."""
         if (stored := self._store.conversation(self._namespace, name)) is None:
@@ -109,7 +103,7 @@ class SessionPool:
         return session
 
     def _new_session(self, name: str) -> Session:
-        return Session(name, self._pointer(name), self._policy, _Elsewhere(self._store, self._namespace))
+        return Session(name, self._pointer(name), self._policy, Elsewhere(self._store, self._namespace, name))
 
     def _keep(self, name: str, session: Session, stored: Conversation) -> None:
         with self._guard:
@@ -129,28 +123,3 @@ class SessionPool:
         except BaseException:
             self.forget(name)
             raise
-
-
-class _Elsewhere:
-    """Tells another conversation's placeholder from text that only looks like one."""
-
-    def __init__(self, store: Store, namespace: str) -> None:
-        self._store = store
-        self._namespace = namespace
-        self._read: tuple[int, int, set[str]] | None = None
-
-    def foreign_ref(self, text: str) -> str | None:
-        found = REF.search(text, 0, 200) if text.startswith(FOLDED) else None
-        if not found:
-            return None
-        try:
-            owner, _ = self._store.locate(self._namespace, found[0])
-        except NotFound:
-            return found[0] if text.endswith("]") and "\n" not in text and self.is_deleted(found[0]) else None
-        if not self._read or self._read[:2] != (owner.id, owner.length):
-            steps = (record.body for record in self._store.records(owner) if record.kind == "step")
-            self._read = (owner.id, owner.length, {each[1] for step in steps for each in step.get("stand_ins", [])})
-        return found[0] if text in self._read[2] else None
-
-    def is_deleted(self, ref: str) -> bool:
-        return self._store.deleted_from(self._namespace, ref) is not None

@@ -37,6 +37,8 @@ def _runs_in_private_folder(policy: Policy, call: Call, latest_first: Iterable[t
 
 
 def is_private_result(policy: Policy, slot: Slot, call: PairedCall | None, text: str) -> bool:
+    if own := slot.own_call:
+        return policy.is_private(own.tool, own.arguments, text)
     return (call is not None and call.private) or policy.is_private(slot.tool, None, text)
 
 
@@ -49,7 +51,7 @@ def blanked(given: Parsed, calls: tuple[int, ...], results: tuple[ResultFacts, .
     message, format, reading, _ = given
     for result, slot in zip(results, reading.slots, strict=True):
         if result.private:
-            message = put(message, slot.path, slot.content, result.content)
+            message = put(message, slot.path, slot.content, blanked_content(format, slot.content))
     if calls:
         message = format.without_arguments(message, calls)
     return given if message is given.message else given._replace(message=message, reading=format.read(message))

@@ -3,29 +3,44 @@
 from collections.abc import Callable
 
 from mcp_context import jsontext
-from mcp_context.conversation.decisions import Card, Cut, Note, Summary
+from mcp_context.conversation.decisions import Card, Chapter, Cut, Note, Omission, Summary
 from mcp_context.conversation.draft import Draft
+from mcp_context.conversation.elsewhere import Whereabouts
 from mcp_context.formats.base import Message
 from mcp_context.formats.models import binds_thinking
 from mcp_context.jsontext import common_prefix
 from mcp_context.replies import Edit
 
+_WHEREABOUTS: dict[Whereabouts, str] = {
+    "stored": "are stored with that one, and can be read from here",
+    "deleted": "were deleted for good",
+    "missing": "are missing from this store. It may have been restored from an older backup, or be a different one",
+}
+
 
 def refs_taken_out(draft: Draft) -> list[str]:
     new, cards = draft.decisions.new, draft.decisions.cards
     results = [result for result, _ in new.replacements]
-    for span in new.spans:
-        results += (result for message in span.covered for result in message.results if result not in cards)
-    return list(dict.fromkeys(result.ref for result in results))
+    hidden = [message for span in new.spans for message in span.covered]
+    for _, each in new.replacements:
+        hidden += filter(each.leaving.__contains__, each.covered) if isinstance(each, Chapter) else ()
+    results += (result for message in hidden for result in message.results if result not in cards)
+    refs = [result.ref for result in results if not result.private] + [message.ref for message, _ in new.abridgements]
+    return list(dict.fromkeys(refs))
 
 
-def note(draft: Draft, is_deleted: Callable[[str], bool]) -> str:
+def note(draft: Draft, whereabouts: Callable[[str], Whereabouts]) -> str:
     new, branch, without_thinking = draft.decisions.new, draft.branch, draft.thinking.newly_removed
     done = {
         "Truncated {} result{}.": len({result for result, each in new.replacements if isinstance(each, Cut)}),
         "Folded {} result{}.": sum(isinstance(each, Card) for _, each in new.replacements),
+        "Left old rounds out in {} chapter{}.": sum(isinstance(each, Chapter) for _, each in new.replacements),
+        "Cut {} message{} of the user's.": len(dict(new.abridgements)),
         "Replaced {} round{} with notes.": sum(isinstance(span, Note) for span in new.spans),
-        "Put a summary in place of {} message{}.": sum(len(s.covered) for s in new.spans if isinstance(s, Summary)),
+        "Put a summary in place of {} message{}.": sum(len(s.covered) for s in new.spans if type(s) is Summary),
+        "Left out {} old message{}, with no summary, to fit.": sum(
+            len(s.covered) for s in new.spans if isinstance(s, Omission)
+        ),
         "Removed the thinking that this invalidates from {} message{}.": len(without_thinking),
     }
     notes = [text.format(count, "s" * (count > 1)) for text, count in done.items() if count]
@@ -39,7 +54,7 @@ def note(draft: Draft, is_deleted: Callable[[str], bool]) -> str:
         first = draft.layout.index_of(next(iter(unanswered)).entry)
         notes.append(f"Orphan calls, which have no result, pass through: {len(unanswered)}, from message {first}.")
     if foreign := branch.foreign:
-        state = "were deleted for good" if is_deleted(next(iter(foreign)).foreign or "") else "are stored with that one"
+        state = _WHEREABOUTS[whereabouts(next(iter(foreign)).foreign or "")]
         notes.append(f"{len(foreign)} placeholders are from another or earlier conversation; their originals {state}.")
     return " ".join(notes) or "Nothing needed to change."
 

@@ -4,15 +4,20 @@ A call is `receive`, then a policy's work on `draft`, then `answer`, and last `f
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from itertools import pairwise
+from typing import Any
 
 from mcp_context import formats, jsontext
 from mcp_context.config.policy import Policy
-from mcp_context.conversation import journal, report
+from mcp_context.conversation import forks, journal, report
 from mcp_context.conversation.array import CountedArray
 from mcp_context.conversation.branch import Entry
 from mcp_context.conversation.catalogue import Catalogue
+from mcp_context.conversation.decisions import Chapter
 from mcp_context.conversation.draft import Draft
+from mcp_context.conversation.elsewhere import Elsewhere
+from mcp_context.conversation.facts import MessageFacts
+from mcp_context.conversation.host_cuts import EarlierAnswers
 from mcp_context.conversation.intake import Incoming, take_in
 from mcp_context.conversation.pointers import Pointer
 from mcp_context.errors import InputError, StaleCursor
@@ -22,9 +27,14 @@ from mcp_context.jsontext import common_prefix
 from mcp_context.store.ledger import Posting
 from mcp_context.store.links import Links
 from mcp_context.store.records import Record
+from mcp_context.store.store import Conversation
 
 Ending = tuple[int, int]
 """An array's length and a hash of its last message."""
+
+NEW_MESSAGES = 32
+"""The most that a host is expected to add between two calls."""
+_OPENING_MESSAGES, _FINAL_MESSAGES = 8, 4
 
 
 def ending(messages: Sequence[Message], length: int) -> Ending:
@@ -33,13 +43,6 @@ def ending(messages: Sequence[Message], length: int) -> Ending:
     except (InputError, IndexError):
         return -1, 0
     return length, hash(frozenset(jsontext.strings_in(last)))
-
-
-class Elsewhere(Protocol):
-    """What the store knows of placeholders that are not this conversation's."""
-
-    def foreign_ref(self, text: str) -> str | None: ...
-    def is_deleted(self, ref: str) -> bool: ...
 
 
 class Session:
@@ -68,6 +71,8 @@ class Session:
         # Of the current call.
         self._now = 0.0
         self._stored = journal.Counts(0, 0)
+        self._inherited: list[Record] = []
+        """For the first call of a fork, its copies of its parent's records."""
         self._tokens_before = 0
         self._callers_array: list[Message] | None = None
         """For a caller with a cursor: its array with the new messages, which the reply's edits apply to."""
@@ -86,6 +91,8 @@ class Session:
         self._given.keep(self._given.before(draft.layout.known))
         for entry in draft.branch.entries[self._given.stops[-1] :]:
             self._given.add(entry.given.message, entry.position + 1, _tokens_as_given(entry))
+            if entry.given.reading.restarts:
+                self._given.count_from_last()
         self._given_is_exact = not draft.memory.get("marked")
 
     def pending_array(self, asked: Sequence[Message]) -> list[Message] | None:
@@ -102,27 +109,39 @@ class Session:
         """Whether an array starts with the last one given or returned, cache markers aside."""
         return _starts_with(messages, self._given.messages) or _starts_with(messages, self.draft.request.messages)
 
+    def is_continued_by(self, messages: Sequence[Message]) -> bool:
+        """Whether an array goes on from the last one's final round, though the host has cut what came before."""
+        ends = range(max(len(messages) - NEW_MESSAGES, _FINAL_MESSAGES), len(messages))
+        has_round = any(entry.results for entry in self.draft.branch.entries[-_FINAL_MESSAGES:])
+        return has_round and any(
+            _starts_with(messages[end - _FINAL_MESSAGES : end], array.messages[-_FINAL_MESSAGES:])
+            for array in (self._given, self.draft.request)
+            for end in ends
+        )
+
     def receive(self, messages: Sequence[Message], options: Mapping[str, Any], now: float, *, unfolded: bool) -> None:
         """Make the draft show this array, with all earlier decisions applied."""
         if not isinstance(messages, list | tuple):
             raise InputError(f"`messages` is a {type(messages).__name__}. Pass the array of messages itself.")
         draft, messages, cursor = self.draft, list(messages), options["cursor"]
+        named, links = options["format"], Links(options["owner"], options["parent"])
         shadow = options.get("shadow") or None
         if cursor is None:
-            matched, count = self._longest_match(messages)
-            position, fresh, tokens_before = matched.stops[count], messages[count:], matched.tokens[count]
+            matched, count, incoming = self._match(messages, named)
+            position, tokens_before = matched.stops[count], matched.tokens[count]
         elif cursor == self.cursor() and self._given_is_exact and shadow == draft.memory.get("shadow"):
             matched, count = self._given, len(self._given.messages)
-            position, fresh, tokens_before = len(draft.branch), messages, draft.tokens
+            position, tokens_before = len(draft.branch), draft.tokens
+            incoming = self._take_in(messages, 0, matched, count, named)
         else:
             raise StaleCursor("stale cursor: the conversation has moved on. Send the whole array, without `cursor`.")
-        possible, named = draft.branch.formats_before(position), options["format"]
-        if named and named not in possible:
-            formats.detect(matched.messages[:count], named)
-        incoming = take_in(fresh, len(messages) - len(fresh), possible, named)
+        if not self._steps and (parent := self._inherit(messages, incoming, options, now)):
+            self.receive(messages, options, now, unfolded=unfolded)
+            if not links.parent:
+                self.links = self.links._replace(parent=parent.name, forked_at=parent.length)
+            return
 
         self.changed, self.posting = True, None
-        self.links = self.links._replace(owner=options["owner"], parent=options["parent"])
         idle_seconds = None if self._last_step_at is None else now - self._last_step_at
         draft.begin_call(idle_seconds, formats.FORMATS[named] if named else None)
         draft.keep_tools(options["keep_tools"])
@@ -139,8 +158,13 @@ class Session:
             self._catalogue.unmark_hidden()
         self._given_is_exact = True
         self._follow(position, incoming)
-        self._tokens_before = tokens_before + self._given.tokens[-1] - self._given.tokens[count]
-        marked = draft.memory.get("marked") or bool(draft.branch.marker_seconds) or self._catalogue.holds_private
+        opening = self.links.opening
+        if opening is None or draft.layout.known < _OPENING_MESSAGES:
+            opening = forks.opening_of((entry.given for entry in draft.branch.entries), draft.policy)
+        self.links = links._replace(opening=opening)
+        restarted = bool(draft.branch.restarts) and draft.branch.live_from >= position
+        self._tokens_before = self._given.tokens[-1] + (0 if restarted else tokens_before - self._given.tokens[count])
+        marked = draft.memory.get("marked") or bool(draft.branch.marker_seconds) or self._catalogue.has_unstored
         draft.remember(model=options["model"] or draft.model, unfolded=unfolded or None, marked=marked or None)
         draft.remember(
             shadow=shadow, subscription=options.get("subscription", draft.memory.get("subscription")) or None
@@ -177,12 +201,12 @@ class Session:
             "tokens_after": draft.tokens,
             "refs": report.refs_taken_out(draft),
             "first_changed": draft.layout.first_changed(),
-            "note": report.note(draft, self._elsewhere.is_deleted),
+            "note": report.note(draft, self._elsewhere.whereabouts),
         }
 
     def shadow_answer(self, messages: Sequence[Message]) -> dict[str, Any]:
         """The same fields, for a host that sends its own array whatever was decided."""
-        whole, would = self._callers_array is None, report.note(self.draft, self._elsewhere.is_deleted)
+        whole, would = self._callers_array is None, report.note(self.draft, self._elsewhere.whereabouts)
         return {
             "messages": list(messages) if whole else [],
             "edits": None if whole else [],
@@ -206,7 +230,59 @@ class Session:
         draft.thinking.note_reply(draft.edits_sent)
         self.changed, self.reported_usage = False, None
         self._steps, self._last_step_at, self._callers_array = self._steps + 1, self._now, None
-        return journal.records_of(draft, self._catalogue, self._stored, self._now)
+        inherited, self._inherited = self._inherited, []
+        return inherited + journal.records_of(draft, self._catalogue, self._stored, self._now)
+
+    def _inherit(
+        self, messages: list[Message], incoming: list[Incoming], options: Mapping[str, Any], now: float
+    ) -> Conversation | None:
+        """If this first array goes on from another conversation, take over what it shares, and return that one."""
+        parsed, draft, elsewhere = [each.parsed for each in incoming], self.draft, self._elsewhere
+        by_opening = options["inherit"] or options["conversation"] is None
+        opening = forks.opening_of(parsed, draft.policy) if by_opening else None
+        opening_alike = elsewhere.with_opening(opening) if opening else []
+        carried = [] if opening_alike else forks.carried_texts(parsed)
+        parent, most_known = None, 0
+        for candidate in opening_alike or elsewhere.holding(forks.refs_in(carried)):
+            trial = Session(candidate.name, draft.pointer, draft.policy, elsewhere)
+            trial.replay(elsewhere.records(candidate))
+            is_parent = opening_alike or any(map(trial.draft.decisions.wrote, carried))
+            if (last_used := trial._last_step_at) is None or not is_parent:
+                continue
+            trial.receive(messages, options, now, unfolded=False)
+            known = [entry for entry in trial.draft.branch.entries if trial._is_known(entry)]
+            if len(known) > most_known:
+                parent, most_known = candidate, len(known)
+                self._inherited = journal.records_for_fork(trial.draft, known[-1].position + 1, last_used)
+        self.changed = parent is not None
+        self.replay(self._inherited)
+        return parent
+
+    def _is_known(self, entry: Entry) -> bool:
+        """Whether an earlier call brought the message, or a result of which it has our replacement."""
+        return entry.facts.number < self._stored.messages or any(result.sent_back for result in entry.results)
+
+    def _match(self, messages: list[Message], named: str | None) -> tuple[CountedArray, int, list[Incoming]]:
+        """The known array that this one starts like, for how many messages, and the rest of them."""
+        matched, count = self._longest_match(messages)
+        # A host that kept a chapter lacks its rounds, and only its anchor tells us so.
+        if (position := self.draft.layout.before_chapters_at(matched.stops[count])) < matched.stops[count]:
+            count = matched.before(position)
+        try:
+            return matched, count, self._take_in(messages[count:], count, matched, count, named)
+        except InputError:
+            if not count:
+                raise
+        # What we took out of the matching part may be in the format that the host used before.
+        return matched, 0, self._take_in(messages, 0, matched, 0, named)
+
+    def _take_in(
+        self, messages: list[Message], first_index: int, matched: CountedArray, count: int, named: str | None
+    ) -> list[Incoming]:
+        possible = self.draft.branch.formats_before(matched.stops[count])
+        if named and named not in possible:
+            formats.detect(matched.messages[:count], named)
+        return take_in(messages, first_index, possible, named)
 
     def _longest_match(self, messages: list[Message]) -> tuple[CountedArray, int]:
         """A host either resends its originals or keeps what we returned."""
@@ -221,8 +297,11 @@ class Session:
         draft, catalogue = self.draft, self._catalogue
         branch = draft.branch
         former = catalogue.rewind(position)
+        earlier = EarlierAnswers(former)
         spared: list[Entry] = []
-        """The system messages under a summary that the host sent back, which follow it in the array."""
+        """What outlives a summary that the host sent back, and so follows it in the array."""
+        left_out_after: dict[MessageFacts, MessageFacts] = {}
+        """The messages that the chapters in the array leave out, each by the one before it."""
         for each in incoming:
             given = each.parsed
             if spared and _same_but_for_markers(spared[0].facts.original.message, given.message):
@@ -230,11 +309,20 @@ class Session:
                 branch.move_markers(entry, given)
                 tokens = entry.facts.tokens
             elif span := catalogue.span_for(given.reading):
-                covered = catalogue.place_span(span, given.message)
-                spared, tokens = [entry for entry in covered if entry.role == "system"], span.tokens
+                covered = catalogue.place_span(span, each)
+                spared, tokens = [entry for entry in covered if entry.outlives_spans], span.tokens
             else:
-                spared, tokens = [], _tokens_as_given(catalogue.place(each))
+                entry = catalogue.place(each, earlier)
+                spared, tokens = [], _tokens_as_given(entry)
+                for result in entry.results:
+                    if isinstance(chapter := result.sent_back, Chapter):
+                        pairs = pairwise((entry.facts, *chapter.covered[1:]))
+                        left_out_after |= {before: facts for before, facts in pairs if facts in chapter.leaving}
+            while (facts := left_out_after.pop(branch.entries[-1].facts, None)) and catalogue.is_spare(facts):
+                catalogue.place_original(facts, each.possible_formats)
             self._given.add(given.message, len(branch), tokens)
+            if given.reading.restarts:
+                self._given.count_from_last()
         draft.layout.forget(former)
         same = common_prefix([entry.facts for entry in former], [entry.facts for entry in branch.entries[position:]])
         draft.layout.share_only(position + same)
@@ -265,5 +353,7 @@ def _same_but_for_markers(one: Message, other: Message) -> bool:
 
 
 def _tokens_as_given(entry: Entry) -> int:
-    own = entry.facts.tokens - (0 if entry.given.has_thinking else entry.facts.thinking_tokens)
+    own = (entry.sent_back_abridgement or entry.facts).tokens - (
+        0 if entry.given.has_thinking else entry.facts.thinking_tokens
+    )
     return own + sum((result.sent_back or result.facts).tokens for result in entry.results)

@@ -92,6 +92,11 @@ class Thinking:
         self.removed.add(message)
         self.newly_removed.append(message)
 
+    def take_back_removals(self) -> None:
+        """Those of this call, which no request has shown yet."""
+        self.removed.difference_update(self.newly_removed)
+        self.newly_removed.clear()
+
     def start_of_turn_that_needs_it(self, model: str | None) -> int:
         """Older models insist that a tool loop opens with its thinking. Where that loop starts; otherwise the end."""
         entries, with_thinking = self._branch.entries, self._branch.with_thinking

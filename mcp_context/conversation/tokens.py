@@ -34,7 +34,7 @@ BLOCK = 4
 """The envelope of a message or a result."""
 _CALL = 10
 _UNKNOWN_MEDIA = 1600
-_PDF_PAGE = 2250
+PDF_PAGE = 2250
 _PER_SECOND = {"audio": 32, "video": 300}
 """Gemini's rates, at one frame a second."""
 _loading = threading.Lock()
@@ -79,7 +79,7 @@ def _count_media(part: Part) -> int:
     """Images count by their pixels, in Claude's patches, which are the smallest among providers."""
     data = media.bytes_of(part)
     if pages := media.pdf_pages(data):
-        return _PDF_PAGE * pages
+        return PDF_PAGE * pages
     if (kind := part.mime.partition("/")[0]) in _PER_SECOND:
         return math.ceil(media.seconds(data, part.mime) * _PER_SECOND[kind]) or _UNKNOWN_MEDIA
     if part.mime.startswith("text/"):

@@ -60,6 +60,11 @@ def why_no_notes(format: Format, model: str | None) -> str | None:
     return (FORMATS["gemini"] if is_gemini(model) else format).no_notes
 
 
+def formats_of(message: Message) -> frozenset[str]:
+    """Those that this one message can be in."""
+    return ANY.intersection(*_signs(message))
+
+
 def narrowed(possible: frozenset[str], message: Any, index: int) -> frozenset[str]:
     """Which of the `possible` formats this message can be in."""
     if not isinstance(message, dict):

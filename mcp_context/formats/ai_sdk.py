@@ -56,7 +56,7 @@ class AiSdk(Format):
 
     def saying(self, content: Content, text: str, keep_media: bool) -> Content:
         if "output" in content:
-            output = content["output"]
+            output = content["output"] or {"type": "text"}
             value: Any = text
             if output["type"] == "content":
                 value = base.same_shape(output.get("value"), text, keep_media)

@@ -4,8 +4,9 @@ from mcp_context.config.calls import reads_file
 from mcp_context.config.policy import is_retrieval
 from mcp_context.conversation import tokens
 from mcp_context.conversation.branch import Result
-from mcp_context.conversation.decisions import Card, Cut
+from mcp_context.conversation.decisions import Cut
 from mcp_context.conversation.draft import Draft
+from mcp_context.conversation.render import shows_media
 from mcp_context.errors import InputError
 from mcp_context.policy import plans
 from mcp_context.policy.plans import Plan
@@ -23,12 +24,15 @@ def cut_long_results(draft: Draft, max_bytes: int) -> None:
         if len(result.facts.text) > max_bytes // 4 and not draft.layout.replacement_of(result):
             asked_for = result.call is not None and reads_file(result.tool, result.call.call.arguments)
             if not asked_for or _size(result.facts.text) > _LONGEST_FILE_BYTES:
-                plan += _cut(draft, result, max_bytes)
+                plan += _replaced_by(draft, result, _truncated(draft, result.facts.text, max_bytes, result.facts.ref))
     plans.carry_out(draft, plan)
 
 
-def newest_round(draft: Draft) -> list[Result]:
-    return _cuttable(draft, draft.branch.start_of(draft.branch.rounds))
+def squeeze_newest(draft: Draft, total: float, at_least: float) -> None:
+    """Cut the newest round so that the request has `total` tokens, but leave the round `at_least` so many."""
+    newest = _cuttable(draft, draft.branch.start_of(draft.branch.rounds))
+    rest = draft.tokens - sum(map(draft.layout.tokens_of, newest))
+    plans.carry_out(draft, squeeze(draft, newest, max(total - rest, at_least)))
 
 
 def squeeze(draft: Draft, results: list[Result], room: float) -> Plan:
@@ -36,17 +40,28 @@ def squeeze(draft: Draft, results: list[Result], room: float) -> Plan:
     plan, layout = Plan(), draft.layout
     results = sorted(results, key=layout.tokens_of)
     for index, result in enumerate(results):
-        share, media = room / (len(results) - index), result.facts.media_tokens
-        size, shown = _size((layout.replacement_of(result) or result.facts).text), layout.tokens_of(result)
-        cut = Plan()
-        while shown > share and size > _SHORTEST_BYTES:
-            text_share = (share - media) / max(shown - media, 1)
-            size = max(int(size * min(text_share, 0.9)), _SHORTEST_BYTES)
-            cut = _cut(draft, result, size) or cut
-            shown = cut[0][1].tokens if cut else shown
-        plan += cut
-        room -= shown
+        facts, share = result.facts, room / (len(results) - index)
+        if layout.tokens_of(result) > share:
+            media = facts.media_tokens if shows_media(layout.replacement_of(result)) else 0
+            text = cut_to_tokens(draft, facts.text, facts.ref, facts.tokens - facts.media_tokens, share - media)
+            plan += _replaced_by(draft, result, text)
+        room -= plan[-1][1].tokens if plan and plan[-1][0] is result else layout.tokens_of(result)
     return plan
+
+
+def cut_to_tokens(draft: Draft, text: str, ref: str, size: int, most: float) -> str | None:
+    """A text of about `size` tokens cut to `most`, or as near as a cut gets. None if it needs no cut, or has none."""
+    cut, max_bytes = None, _size(text)
+    while size > most and max_bytes > _SHORTEST_BYTES:
+        max_bytes = max(int(max_bytes * min(most / max(size, 1), 0.9)), _SHORTEST_BYTES)
+        if shorter := _truncated(draft, text, max_bytes, ref):
+            cut, size = shorter, tokens.count(shorter)
+    return cut
+
+
+def is_spared(draft: Draft, result: Result) -> bool:
+    """Whether it stays uncut while the request can be sent with it."""
+    return draft.is_kept(result) or is_retrieval(result.tool)
 
 
 def _cuttable(draft: Draft, start: int) -> list[Result]:
@@ -54,24 +69,26 @@ def _cuttable(draft: Draft, start: int) -> list[Result]:
         start = max(start, draft.branch.with_thinking[-1].position)
     return [
         result
-        for entry in draft.branch.entries[start:]
-        if not draft.layout.span_over(entry)
+        for entry in draft.layout.shown_from(start)
+        if entry.role != "model"  # it has already seen what the provider ran for it
         for result in entry.results
-        if not (result.facts.pinned or isinstance(draft.layout.replacement_of(result), Card))
-        if not (draft.is_kept(result) or is_retrieval(result.tool))
+        if isinstance(draft.layout.replacement_of(result), Cut | None) and not is_spared(draft, result)
     ]
 
 
-def _cut(draft: Draft, result: Result, max_bytes: int) -> Plan:
-    facts = result.facts
-    try:
-        text = truncate(facts.text, max_bytes, facts.ref, draft.pointer)
-    except InputError:  # a long hint can leave no room for the marker
-        return []
+def _replaced_by(draft: Draft, result: Result, text: str | None) -> Plan:
     if text is None:
         return []
-    cut = Cut(text, tokens.count(text) + facts.media_tokens)
+    keeps_media = shows_media(draft.layout.replacement_of(result))
+    cut = Cut(text, tokens.count(text) + (result.facts.media_tokens if keeps_media else 0), keeps_media)
     return [(result, cut)] if cut.tokens < draft.layout.tokens_of(result) else []
+
+
+def _truncated(draft: Draft, text: str, max_bytes: int, ref: str) -> str | None:
+    try:
+        return truncate(text, max_bytes, ref, draft.pointer)
+    except InputError:  # a long hint can leave no room for the marker
+        return None
 
 
 def _size(text: str) -> int:

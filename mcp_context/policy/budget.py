@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
+from mcp_context import jsontext
+from mcp_context.conversation import tokens
 from mcp_context.conversation.draft import Draft
 from mcp_context.conversation.memory import Gauge, Limits
 from mcp_context.errors import InputError
@@ -13,8 +15,9 @@ from mcp_context.formats.windows import window_in
 
 _RESERVE = 16_384
 _MOST_TOKENS = 2**64
-# Claude counts about a third more than o200k_base does; any more of a difference is a system prompt and tools.
-_STEEPEST = 1.35
+# No tokenizer is known to count more for one of ours; any more of a difference is a system prompt and tools.
+_STEEPEST = 1.6
+A_LITTLE_LESS = 0.95
 
 
 class Budget(Limits):
@@ -33,9 +36,12 @@ class Budget(Limits):
             raise InputError(f"`max_output_tokens` leaves no room in a window of {window} tokens. Lower it.")
         if draft.memory.get("stated") != (draft.model, window):
             # A window that an error named holds only until the host changes its model or its own figure.
-            draft.remember(stated=(draft.model, window), window=None)
+            draft.remember(stated=(draft.model, window), window=None, most_media=None)
         at = options["summarize_at_tokens"]
-        return cls(window, at, options["max_output_tokens"], options["compaction"] or at is not None)
+        provider_compacts = options["provider_compacts"] or bool(draft.branch.restarts)
+        return cls(
+            window, at, options["max_output_tokens"], (options["compaction"] or bool(at)) and not provider_compacts
+        )
 
     def within(self, draft: Draft) -> "Budget":
         """Narrowed to a window that the provider named in an error."""
@@ -52,11 +58,69 @@ class Budget(Limits):
         return min(self.summarize_at or usual, self.limit)
 
 
-def in_own_tokens(draft: Draft, budget: Budget, size: float) -> float:
+class Room(NamedTuple):
+    """A budget in our own tokens, for the array alone."""
+
+    threshold: float
+    limit: float
+    """For the next request."""
+    window: float
+    ceiling: float
+    """A request between the limit and this may still be taken, which is better than stopping."""
+
+    @classmethod
+    def of(cls, draft: Draft, budget: Budget) -> "Room":
+        sizes = (budget.threshold, budget.limit, budget.window or math.inf)
+        threshold, limit, window = (_in_own_tokens(draft, budget, size) - draft.overhead_tokens for size in sizes)
+        # Until the provider has counted a request, the limit has a margin that may not be needed.
+        ceiling = limit if draft.memory.get("gauge") else budget.limit - draft.overhead_tokens
+        # A system prompt and tools that reach the threshold by themselves must still leave room to work in.
+        return cls(max(threshold, min(limit / 4, budget.threshold / 4)), limit, window, ceiling)
+
+    @property
+    def target(self) -> float:
+        """Pruning goes this far, so that the next requests are left alone."""
+        return self.threshold * 0.6
+
+    @property
+    def least_for_newest(self) -> float:
+        return self.threshold * 0.25
+
+    def under(self, refused_tokens: int, share: float = A_LITTLE_LESS) -> "Room":
+        most, ceiling = refused_tokens * share, min(self.ceiling, refused_tokens * A_LITTLE_LESS)
+        return Room(min(self.threshold, most * 0.9), min(self.limit, most), min(self.window, most), ceiling)
+
+
+class _Overhead:
+    """The last system prompt and tools, which are nearly always the next ones too."""
+
+    given: list[Any] | None = None
+    tokens = 0
+
+
+def take_overhead_and_usage(draft: Draft, budget: Budget, options: Mapping[str, Any]) -> Usage | None:
+    overhead, given = draft.derived(_Overhead), [options["system"], options["tools"]]
+    if given != overhead.given:
+        try:
+            overhead.given = jsontext.copied(given)
+        except InputError as cause:
+            raise InputError(f"`system` or `tools` cannot be counted: {cause}.") from None
+        texts = (each if isinstance(each, str) else jsontext.compact(each) for each in given if each)
+        overhead.tokens = sum(tokens.count(jsontext.well_formed(text)) for text in texts)
+    ours, theirs = draft.memory.get("gauge") or Gauge()
+    if (window := budget.within(draft).window) and theirs - ours * _STEEPEST >= window:
+        # That request was refused for what we did not see, which nothing could have been sent with. It must be gone.
+        draft.remember(gauge=None)
+    of_last_request = overhead.tokens if draft.idle_seconds is None else draft.overhead_tokens
+    draft.remember(overhead=overhead.tokens or None)
+    return _take_usage(draft, budget, options["usage"], of_last_request)
+
+
+def _in_own_tokens(draft: Draft, budget: Budget, size: float) -> float:
     """The count of ours at which the provider would count `size`."""
     ours, theirs = draft.memory.get("gauge") or Gauge()
     if not ours:
-        return size - theirs
+        return (size - theirs) / models.token_ratio(draft.model)
     if size >= theirs:
         return float(ours + (size - theirs) / min(max(theirs / ours, 1), _STEEPEST))
     # Going down, take the difference for a fixed overhead, as far as that is believable.
@@ -64,7 +128,7 @@ def in_own_tokens(draft: Draft, budget: Budget, size: float) -> float:
     return float(ours * (size - overhead) / (theirs - overhead))
 
 
-def take_usage(draft: Draft, budget: Budget, reported: dict[str, Any] | None) -> Usage | None:
+def _take_usage(draft: Draft, budget: Budget, reported: dict[str, Any] | None, overhead: int) -> Usage | None:
     """Set the gauge by the last request's usage."""
     if reported is None:
         return None
@@ -85,6 +149,7 @@ def take_usage(draft: Draft, budget: Budget, reported: dict[str, Any] | None) ->
         end = len(entries)
     extends = end == draft.layout.known and draft.idle_seconds is not None
     ours = draft.layout.last_request_tokens if extends else draft.request.tokens_before(end)
+    ours += overhead
     if budget.window and usage.input > budget.window + ours * _STEEPEST:
         draft.say("`usage` is too large for one request and was ignored; pass the last request's, not a sum.")
         return None

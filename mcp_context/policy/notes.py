@@ -27,7 +27,7 @@ def old_rounds(draft: Draft, keep_rounds: int, everywhere: bool) -> list[Round]:
     rounds = []
     for number in range(draft.branch.rounds - keep_rounds, 0, -1):
         start = draft.branch.start_of(number)
-        if draft.layout.span_over(draft.branch.entries[start]):
+        if draft.layout.hidden_by(draft.branch.entries[start]):
             if everywhere:
                 continue
             break
@@ -83,8 +83,11 @@ def _stands_alone(draft: Draft, round: Round) -> bool:
     return (
         all(call.answers for call in calls)
         and set(answers) == set(results)
-        and not any(result.facts.pinned or result.running or draft.is_kept(result) for result in results)
-        and not any(draft.layout.span_over(entry) for entry in round)
+        and not any(
+            result.running or draft.is_kept(result) or result.facts in draft.decisions.chapters for result in results
+        )
+        and not any(draft.layout.hidden_by(entry) or entry.given.reading.holds_state for entry in round)
+        and round[0].position >= draft.branch.live_from
         and all(part.kind == "text" and not entry.results for entry in round for part in entry.given.reading.said)
         # A system message must follow a user's turn, and a call may need the reasoning that it came with.
         and following.role != "system"

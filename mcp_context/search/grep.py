@@ -16,6 +16,10 @@ NOTHING_STORED = (
     "Nothing is stored yet. History fills when the host passes its messages to fold_history, prune_results or "
     "fit_context, or a result to truncate_output, or after `mcp-context install HOST` or `mcp-context import`."
 )
+NOTHING_SERVED = (
+    "This server has been given no messages since it started, so it cannot tell which stored conversation is asking. "
+    "Pass `conversation`, or `ref` to search one result. After the host's next request, neither is needed."
+)
 _HITS = 50
 _READ_BEFORE, _READ_LINES = 5, 30
 _DEFAULTS = {"mode": "regex", "context": 0}

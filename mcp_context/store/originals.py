@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from mcp_context import jsontext
 from mcp_context.errors import InputError
-from mcp_context.formats.base import Content, Message, put
+from mcp_context.formats import FORMATS
+from mcp_context.formats.base import Content, Format, Message, put
+from mcp_context.formats.parts import text_of
 from mcp_context.store.records import Record
 from mcp_context.store.store import Conversation, Store
 
@@ -18,20 +20,25 @@ class Page(NamedTuple):
     next_page: int | None
 
 
-def whole(record: Record, contents: Mapping[str, Content]) -> Message:
-    """A message record with its results put back."""
+def whole(record: Record, results: Mapping[str, tuple[Format, Content]]) -> Message:
+    """A message record with its results put back. `results` gives each ref's format and content."""
     message: Message = record.body
+    format = FORMATS[record.meta["format"]]
     for ref, path in zip(record.meta.get("results", ()), record.meta.get("paths", ()), strict=True):
-        message = put(message, path, {}, contents[ref])
+        own_format, content = results[ref]
+        if own_format is not format:  # the host has converted its array, with our placeholder for this result in it
+            empty = next(slot.content for slot in format.read(record.body).slots if list(slot.path) == path)
+            content = format.saying(empty, text_of(own_format.parts(content)), keep_media=False)
+        message = put(message, path, {}, content)
     return message
 
 
 def messages(records: Iterable[Record]) -> Iterator[Message]:
     """An output that came outside any array appears as `{"ref", "tool", "output"}`."""
-    contents: dict[str, Content] = {}
+    contents: dict[str, tuple[Format, Content]] = {}
     for record in records:
         if record.kind == "result" and record.ref:
-            contents[record.ref] = record.body
+            contents[record.ref] = FORMATS[record.meta["format"]], record.body
         elif record.kind == "message":
             yield whole(record, contents)
         elif record.kind == "output":

@@ -16,7 +16,7 @@ MessageRange = tuple[int, int]
 StoredReplacement = tuple[str, str, int, int]
 """A result's ref, the text shown in its place, the tokens then shown, and the age in rounds from which that holds.
 
-The age is 0 for a truncation, which always holds.
+The age is 0 for a truncation, which always holds, and -1 for one that also leaves out the result's media.
 """
 
 StoredSpan = tuple[list[MessageRange], dict[str, Any], str, int, int]
@@ -24,6 +24,12 @@ StoredSpan = tuple[list[MessageRange], dict[str, Any], str, int, int]
 
 The age is 0 for a summary, which always holds.
 """
+
+StoredChapter = tuple[str, str, int, int, list[MessageRange], list[MessageRange]]
+"""As for a replacement, and then the messages that the chapter covers, and those among them that leave the request."""
+
+StoredAbridgement = tuple[int, str, int, bool]
+"""A user's message, the text shown in place of its own, the tokens then shown, and whether its media stays."""
 
 
 class _FromArray(TypedDict):
@@ -87,6 +93,10 @@ class Step(TypedDict):
     """The messages that follow those."""
     stripped: NotRequired[list[tuple[int, bool]]]
     """Each message that the host began or ceased to send without its thinking, and whether it now does."""
+    withdrawn: NotRequired[int]
+    """How many of the latest steps with placeholders, truncations, chapters, abridgements or spans lose them all."""
+    chapters: NotRequired[list[StoredChapter]]
+    abridgements: NotRequired[list[StoredAbridgement]]
     stand_ins: NotRequired[list[StoredReplacement]]
     """The new placeholders and truncations."""
     spans: NotRequired[list[StoredSpan]]

@@ -157,17 +157,21 @@ def test_an_unusable_reply_is_asked_for_again(engine, dialect, answer):
     ],
     ids=lambda answer: str(answer)[:60],
 )
-def test_after_three_attempts_it_stops_with_the_history_intact(engine, answer):
+def test_after_three_attempts_a_request_that_fits_is_sent_and_the_next_asks_for_none(engine, answer):
     messages = full(OPENAI)
     asked(engine, messages)
     replies = [engine.compact_history(messages, **answer) for _ in range(3)]
-    assert [reply.action for reply in replies] == ["summarize", "summarize", "stop"]
-    assert (replies[-1].reason, replies[-1].messages, replies[-1].overflow) == ("compaction_failed", messages, False)
+    assert [reply.action for reply in replies] == ["summarize", "summarize", "send"]
+    assert (replies[-1].messages[4:], replies[-1].overflow) == (messages[4:], False)
+    assert engine.fit_context(messages + OPENAI.rounds(1, start=2, lines=5), **FIT).action == "send"
+    assert (
+        engine.fit_context(messages + OPENAI.rounds(1, start=2, lines=5) + OPENAI.talk(3), **FIT).action == "summarize"
+    )
 
 
 def test_the_number_of_attempts_is_a_setting_and_fitting_again_does_not_reset_it():
     with Engine(":memory:", summary_attempts=2) as engine:
-        for action in ("summarize", "stop"):
+        for action in ("summarize", "send"):
             asked(engine, full(OPENAI))
             assert engine.compact_history(full(OPENAI), summary="").action == action
 
@@ -192,7 +196,7 @@ def test_without_usage_each_overflowing_request_is_followed_by_a_shorter_one(eng
     replies = [asked(engine, messages), *(engine.compact_history(messages, error=TOO_LONG) for _ in range(3))]
     sizes = [provider.size(reply.summary_request["messages"]) for reply in replies[:3]]
     assert sizes[0] > sizes[1] > sizes[2]
-    assert (replies[3].reason, replies[3].messages) == ("compaction_failed", messages)
+    assert (replies[3].action, replies[3].overflow) == ("send", True)
 
 
 def test_a_conversation_far_over_the_window_is_summarised_piece_by_piece(engine, dialect):
@@ -224,7 +228,7 @@ def test_what_a_summary_leaves_of_an_older_models_tool_loop_opens_with_thinking(
     for n in range(22):
         signature = None if n % thinks_every else f"s{n}"
         messages += claude_dialect.round(Use(f"call_{n}", "ok"), text=output(n), signature=signature)
-    reply = asked(engine, messages, model=OLDER_MODEL)
+    reply = asked(engine, messages, model=OLDER_MODEL, context_window=12_000)
     for _ in range(2):
         reply = engine.compact_history(messages, summary=SUMMARY) if reply.action == "summarize" else reply
     left = [message for message in reply.messages if message["role"] == "assistant"]

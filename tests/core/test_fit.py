@@ -13,6 +13,11 @@ def engine():
         yield engine
 
 
+def unchanged(engine, messages, **options):
+    reply = engine.fit_context(messages, **options)
+    return (reply.action, reply.messages) == ("send", messages)
+
+
 class TestOnArrival:
     def test_a_small_conversation_is_sent_as_it_is(self, engine, dialect):
         reply = engine.fit_context(dialect.conversation(3), context_window=100_000)
@@ -86,21 +91,28 @@ class TestThreshold:
         following = engine.fit_context(dialect.conversation(13), context_window=10_000)
         assert (following.refs, following.first_changed) == ([], None)
 
-    def test_without_compaction_it_sends_while_the_request_fits_and_then_stops(self, engine, dialect):
-        assert engine.fit_context(dialect.opening() + dialect.talk(12), context_window=8000).action == "send"
+    def test_without_compaction_talk_stays_while_the_request_fits_and_then_the_oldest_goes(self, engine, dialect):
+        assert unchanged(engine, dialect.opening() + dialect.talk(12), context_window=8000)
         messages = dialect.opening() + dialect.talk(20)
         reply = engine.fit_context(messages, context_window=8000)
+        provider.check(dialect, reply.messages)
+        assert (reply.action, reply.tokens_after < 4000, reply.messages[-2:]) == ("send", True, messages[-2:])
+        assert "no summary" in reply.note
+
+    def test_a_host_that_needs_every_message_gets_a_stop_then(self, engine, dialect):
+        messages = dialect.opening() + dialect.talk(20)
+        reply = engine.fit_context(messages, context_window=8000, keep_messages=True)
         assert (reply.action, reply.reason, reply.messages) == ("stop", "context_overflow", messages)
-        assert "compaction" in reply.note
+        assert "`keep_messages`" in reply.note
 
     @pytest.mark.parametrize("options", [{"context_window": 8000, "compaction": True}, {"summarize_at_tokens": 4000}])
     def test_with_compaction_it_asks_for_a_summary_only_when_pruning_is_not_enough(self, engine, options):
         assert engine.fit_context(OPENAI.conversation(12), **options).action == "send"
         assert engine.fit_context(OPENAI.opening("Talk.") + OPENAI.talk(12), **options).action == "summarize"
 
-    def test_a_task_that_alone_overflows_stops_without_asking_for_summaries(self, engine, dialect):
+    def test_a_task_that_alone_overflows_is_cut_without_asking_for_summaries(self, engine, dialect):
         reply = engine.fit_context(dialect.opening(output("task", 400)), context_window=2000, compaction=True)
-        assert (reply.action, reply.reason) == ("stop", "context_overflow")
+        assert (reply.action, reply.tokens_after < 1000) == ("send", True)
 
     def test_an_answer_that_leaves_no_room_is_an_error(self, engine):
         with pytest.raises(InputError, match="max_output_tokens"):
@@ -124,7 +136,7 @@ class TestWindow:
         ids=str,
     )
     def test_it_is_read_from_a_model_card(self, engine, card):
-        reply = engine.fit_context(OPENAI.opening() + OPENAI.talk(12), model_card=card)
+        reply = engine.fit_context(OPENAI.opening() + OPENAI.talk(12), model_card=card, keep_messages=True)
         assert "only 4096 fit" in reply.note
 
     def test_a_card_without_one_is_mentioned(self, engine):
@@ -134,9 +146,9 @@ class TestWindow:
 
     def test_the_argument_comes_before_the_card_and_the_card_before_the_model(self, engine):
         messages, card = OPENAI.opening() + OPENAI.talk(20), {"context_length": 100_000}
-        assert engine.fit_context(messages, model="gpt-4").action == "stop"
-        assert engine.fit_context(messages, model="gpt-4", model_card=card).action == "send"
-        assert engine.fit_context(messages, model_card=card, context_window=8000).action == "stop"
+        assert not unchanged(engine, messages, model="gpt-4", conversation="model")
+        assert unchanged(engine, messages, model="gpt-4", model_card=card, conversation="card")
+        assert not unchanged(engine, messages, model_card=card, context_window=8000, conversation="argument")
 
 
 class TestUsage:
@@ -243,12 +255,12 @@ class TestRecovery:
     @pytest.mark.parametrize("name", [name for name, body in OVERFLOWS.items() if "4096" in str(body)])
     def test_a_window_named_in_the_error_is_remembered(self, engine, name):
         engine.fit_context(OPENAI.conversation(12), error={"status": 400, "body": OVERFLOWS[name]})
-        assert engine.fit_context(OPENAI.conversation(12) + OPENAI.talk(14)).action == "stop"
+        assert engine.fit_context(OPENAI.conversation(12) + OPENAI.talk(14)).tokens_after < 4096
 
     @pytest.mark.parametrize("change", [{"context_window": 100_000}, {"model": "larger"}])
     def test_until_the_host_changes_its_window_or_its_model(self, engine, change):
         engine.fit_context(OPENAI.conversation(12), error={"status": 400, "body": OVERFLOWS["anthropic"]})
-        assert engine.fit_context(OPENAI.conversation(12) + OPENAI.talk(14), **change).action == "send"
+        assert engine.fit_context(OPENAI.conversation(12) + OPENAI.talk(14), **change).tokens_after > 4096
 
     @pytest.mark.parametrize("name", LOOK_ALIKES)
     def test_a_look_alike_changes_nothing(self, engine, name):
@@ -258,19 +270,22 @@ class TestRecovery:
         assert "no context overflow" in reply.note
 
     @pytest.mark.parametrize("keeps", [False, True], ids=["resends", "keeps"])
-    def test_there_is_one_recovery_per_turn_and_then_a_stop(self, engine, dialect, keeps):
-        messages = dialect.conversation(12)
-        first = engine.fit_context(messages, error=TOO_LONG)
-        provider.check(dialect, first.messages)
-        messages = first.messages if keeps else messages
-        second = engine.fit_context(messages, error=TOO_LONG)
-        assert (second.action, second.reason, second.messages) == ("stop", "context_overflow", first.messages)
-        assert engine.fit_context(messages + dialect.rounds(3, start=12), error=TOO_LONG).action == "send"
+    def test_each_recovery_sends_less_and_a_stop_takes_them_all_back(self, engine, dialect, keeps):
+        originals = dialect.conversation(12)
+        replies = [engine.fit_context(originals, error=TOO_LONG)]
+        while replies[-1].action == "send":
+            provider.check(dialect, replies[-1].messages)
+            replies.append(engine.fit_context(replies[-1].messages if keeps else originals, error=TOO_LONG))
+        *sizes, _ = (reply.tokens_after for reply in replies)
+        assert sizes == sorted(set(sizes), reverse=True)
+        assert (len(sizes) <= 8, sizes[-1] < 200) == (True, True)
+        assert (replies[-1].reason, replies[-1].messages) == ("context_overflow", originals)
+        assert unchanged(engine, originals + dialect.rounds(1, start=12), conversation=replies[-1].conversation)
 
-    def test_what_pruning_cannot_mend_is_left_unchanged_or_summarised(self, engine, dialect):
+    def test_what_pruning_cannot_mend_is_left_out_or_summarised(self, engine, dialect):
         messages = dialect.opening() + dialect.talk(12)
         off = engine.fit_context(messages, error=TOO_LONG, conversation="off")
-        assert (off.action, off.messages) == ("stop", messages)
+        assert (off.action, off.overflow, off.tokens_after < 0.6 * off.tokens_before) == ("send", True, True)
         on = engine.fit_context(messages, error=TOO_LONG, conversation="on", compaction=True)
         assert on.action == "summarize"
         assert provider.size(on.summary_request["messages"]) < provider.size(messages)

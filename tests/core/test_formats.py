@@ -100,7 +100,7 @@ def test_orphans_pass_through_and_are_mentioned(engine, dialect, style):
         (RESPONSES, {"type": "compaction", "encrypted_content": "gAAA"}),
         (RESPONSES, {"type": "item_reference", "id": "msg"}),
         (RESPONSES, {"type": "web_search_call", "id": "ws", "status": "completed"}),
-        (ANTHROPIC, {"role": "assistant", "content": [{"type": "compaction", "content": output(9)}]}),
+        (ANTHROPIC, {"role": "assistant", "content": [{"type": "compaction", "content": None}]}),
         (
             ANTHROPIC,
             {

@@ -76,7 +76,7 @@ def test_it_is_folded_searched_and_answered(python):
     assert stored == 5  # a moved marker makes no new message
     assert [tool["offer"] for tool in tools] == ["grep_history", "read_history"]
     assert line in result["answer"]["said"]
-    assert (text, usage) == ("Done.", [95, 2, 90, 0])
+    assert (text, usage) == ("Done.", [95, 2, 90, 0, 0])
 
 
 def test_the_commands_know_its_name_and_its_request_body(python, tmp_path):

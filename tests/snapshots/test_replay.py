@@ -143,36 +143,42 @@ def test_fit_context_where_an_edit_costs_encrypted_reasoning():
 def test_fit_context_in_a_small_window():
     log, digest = replay("fit_context", OLDER_MODEL, context_window=20_000)
     assert log == snapshot("""\
- 7: 15342 >  7211 from   2: cut 7, folded 1 1b 2 3 4 5 6
- 9:  7497 >  1241 from  14: folded 7
+ 7: 15342 >  6641 from   2: cut 7, folded 1 1b 2 3 4 5 6
+ 9:  6927 >  1241 from  14: folded 7
 14:  5140 >  4737 from  24: folded 12
 16:  4984 >  4882 from  28: folded 14
-21: 14552 >  7798 from  18: cut 21, folded 9 10 16 17 18 19 20
-23:  8354 >  2599 from  44: folded 21
+21: 14552 >  6643 from  18: cut 21, folded 9 10 16 17 18 19 20
+23:  7199 >  2599 from  44: folded 21
 25:  2846 >  2471 from  48: folded 23
-30: 16503 >  7983 from  54: cut 30, folded 25 26 27 28 29
-32:  8467 >  3447 from  64: folded 30
-37:  9187 >  9055 from  74: folded 35
-38:  9573 >  4094 from  68: folded 32 33
-45:  8071 >  7822 from  92: folded 43
-46:  8439 >  5874 from  80: folded 37 38 40 41
-50: 18297 >  7987 from  84: cut 50, folded 39 41b 45 46 47 48 49 49b
-52:  8489 >  5028 from 108: folded 50
+29:  8597 >  6282 from  54: cut 29, folded 25 26 27 28
+30: 14188 >  6648 from  62: cut 30, folded 29
+32:  7132 >  3447 from  64: folded 30
+33:  8660 >  6348 from  68: cut 33, folded 32
+37:  6875 >  6743 from  74: folded 35
+38:  7261 >  4097 from  70: folded 33
+45:  8074 >  7825 from  92: folded 43
+46:  8442 >  5877 from  80: folded 37 38 40 41
+49:  9838 >  6487 from  84: cut 49b, folded 39 41b 45 46 47 48
+50: 14949 >  6652 from 106: cut 50, folded 49 49b
+52:  7154 >  5028 from 108: folded 50
 54:  5363 >  5011 from 112: folded 52
 56:  5259 >  5066 from 116: folded 54
-61: 20105 >  7988 from 122: cut 61, folded 56 57 58 59 60
-63:  8242 >  5502 from 132: folded 61
-68:  9187 >  8938 from 142: folded 66
-69:  9184 >  6078 from 136: folded 63 64
+60:  8974 >  7864 from 130: cut 60
+61: 18995 >  7298 from 122: cut 61, folded 56 57 58 59 60
+63:  7552 >  5502 from 132: folded 61
+64:  8552 >  7442 from 138: cut 64
+68:  8077 >  7828 from 142: folded 66
+69:  8074 >  6078 from 136: folded 63 64
 75:  9230 >  7917 from 154: folded 71 72
 78:  9541 >  8240 from 160: folded 74 75
-82:  8964 >  8633 from 172: folded 80
-83:  8947 >  7587 from 166: folded 77 78
-89: 10137 >  8718 from 178: folded 82 83 85 86
-92:  9973 >  8944 from 190: folded 88 89
-95 rounds, 680311 tokens sent
+80:  8717 >  6895 from 148: folded 68 69 70 77 78
+82:  7142 >  6811 from 172: folded 80
+87:  8532 >  7006 from 178: folded 82 83 84 85 86
+91:  8559 >  7530 from 190: folded 88 89
+93:  8458 >  7400 from 196: folded 91 92
+95 rounds, 619947 tokens sent
 """)
-    assert digest == snapshot("15ff2214a4da7178")
+    assert digest == snapshot("d1481253d4906ce6")
 
 
 def test_fold_history():

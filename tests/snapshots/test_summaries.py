@@ -58,11 +58,11 @@ def test_the_whole_request_after_a_summary(engine, dialect):
                     {
                         "role": "user",
                         "content": """\
-[Summary of the conversation so far. Everything that it replaces is stored. Search it with grep_history, and open a hit with read_history.]
+[Summary of the conversation so far. Everything that it replaces, up to REF1, is stored. Search it with grep_history, and open a hit with read_history.]
 
 line_total in shop/invoice.py rounds half cents down. Next: use ROUND_HALF_UP.
 
-[The user's latest message, read_history(ref=REF1):]
+[The user's latest message, read_history(ref=REF2):]
 Leave the refunds alone.\
 """,
                     },
@@ -73,11 +73,11 @@ Leave the refunds alone.\
                     {
                         "role": "user",
                         "content": """\
-[Summary of the conversation so far. Everything that it replaces is stored. Search it with grep_history, and open a hit with read_history.]
+[Summary of the conversation so far. Everything that it replaces, up to REF1, is stored. Search it with grep_history, and open a hit with read_history.]
 
 line_total in shop/invoice.py rounds half cents down. Next: use ROUND_HALF_UP.
 
-[The user's latest message, read_history(ref=REF1):]
+[The user's latest message, read_history(ref=REF2):]
 Leave the refunds alone.\
 """,
                     },
@@ -87,11 +87,11 @@ Leave the refunds alone.\
                     {
                         "role": "user",
                         "content": """\
-[Summary of the conversation so far. Everything that it replaces is stored. Search it with grep_history, and open a hit with read_history.]
+[Summary of the conversation so far. Everything that it replaces, up to REF1, is stored. Search it with grep_history, and open a hit with read_history.]
 
 line_total in shop/invoice.py rounds half cents down. Next: use ROUND_HALF_UP.
 
-[The user's latest message, read_history(ref=REF1):]
+[The user's latest message, read_history(ref=REF2):]
 Leave the refunds alone.\
 """,
                     },
@@ -103,11 +103,11 @@ Leave the refunds alone.\
                         "parts": [
                             {
                                 "text": """\
-[Summary of the conversation so far. Everything that it replaces is stored. Search it with grep_history, and open a hit with read_history.]
+[Summary of the conversation so far. Everything that it replaces, up to REF1, is stored. Search it with grep_history, and open a hit with read_history.]
 
 line_total in shop/invoice.py rounds half cents down. Next: use ROUND_HALF_UP.
 
-[The user's latest message, read_history(ref=REF1):]
+[The user's latest message, read_history(ref=REF2):]
 Leave the refunds alone.\
 """
                             }
@@ -120,11 +120,11 @@ Leave the refunds alone.\
                     {
                         "role": "user",
                         "content": """\
-[Summary of the conversation so far. Everything that it replaces is stored. Search it with grep_history, and open a hit with read_history.]
+[Summary of the conversation so far. Everything that it replaces, up to REF1, is stored. Search it with grep_history, and open a hit with read_history.]
 
 line_total in shop/invoice.py rounds half cents down. Next: use ROUND_HALF_UP.
 
-[The user's latest message, read_history(ref=REF1):]
+[The user's latest message, read_history(ref=REF2):]
 Leave the refunds alone.\
 """,
                     },
@@ -136,11 +136,11 @@ Leave the refunds alone.\
                         "content": [
                             {
                                 "text": """\
-[Summary of the conversation so far. Everything that it replaces is stored. Search it with grep_history, and open a hit with read_history.]
+[Summary of the conversation so far. Everything that it replaces, up to REF1, is stored. Search it with grep_history, and open a hit with read_history.]
 
 line_total in shop/invoice.py rounds half cents down. Next: use ROUND_HALF_UP.
 
-[The user's latest message, read_history(ref=REF1):]
+[The user's latest message, read_history(ref=REF2):]
 Leave the refunds alone.\
 """
                             }
@@ -158,11 +158,11 @@ Leave the refunds alone.\
                             {
                                 "type": "text",
                                 "text": """\
-[Summary of the conversation so far. Everything that it replaces is stored. Search it with grep_history, and open a hit with read_history.]
+[Summary of the conversation so far. Everything that it replaces, up to REF1, is stored. Search it with grep_history, and open a hit with read_history.]
 
 line_total in shop/invoice.py rounds half cents down. Next: use ROUND_HALF_UP.
 
-[The user's latest message, read_history(ref=REF1):]
+[The user's latest message, read_history(ref=REF2):]
 Leave the refunds alone.\
 """,
                             }

@@ -1,0 +1,74 @@
+"""What the store knows of the other conversations of a namespace, for an array that carries something of theirs."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Literal
+
+from mcp_context.conversation.pointers import FOLDED
+from mcp_context.errors import NotFound
+from mcp_context.store.records import REF, Record
+from mcp_context.store.store import Conversation, Store
+
+Whereabouts = Literal["stored", "deleted", "missing"]
+
+_POINTED_AT = re.compile(rf"ref=({REF.pattern})")
+_LONGEST_CARD_CHARS = 10_000
+_MOST_PARENTS = 3
+_COMPARED_WORDS = 100
+
+
+class Elsewhere:
+    def __init__(self, store: Store, namespace: str, name: str) -> None:
+        self._store = store
+        self._namespace = namespace
+        self._name = name
+        self._texts: tuple[Conversation, set[str]] | None = None
+
+    def foreign_ref(self, text: str) -> str | None:
+        """The ref in a placeholder or a cut that this conversation does not know. None for what only looks like one."""
+        if "ref=r" not in text or not (found := _POINTED_AT.search(text)):
+            return None
+        ref, is_card = found[1], text.startswith(FOLDED)
+        try:
+            owner, record = self._store.owned_record(self._namespace, ref)
+        except NotFound:
+            # With its original gone, a card of a card would only hide that.
+            return ref if is_card and text.endswith("]") and len(text) < _LONGEST_CARD_CHARS else None
+        if record.kind == "output":  # its cut is not stored
+            return ref if owner.name != self._name and _is_part_of(text, record.body) else None
+        return ref if text in self._replacements_in(owner) else None
+
+    def whereabouts(self, ref: str) -> Whereabouts:
+        with suppress(NotFound):
+            self._store.locate(self._namespace, ref)
+            return "stored"
+        return "missing" if self._store.deleted_from(self._namespace, ref) is None else "deleted"
+
+    def holding(self, refs: Iterable[str]) -> Iterator[Conversation]:
+        """The first few other conversations that hold these refs."""
+        names = {self._name}
+        for ref in refs:
+            with suppress(NotFound):
+                owner, _ = self._store.locate(self._namespace, ref)
+                if owner.name not in names and len(names) <= _MOST_PARENTS:
+                    names.add(owner.name)
+                    yield owner
+
+    def with_opening(self, opening: bytes) -> list[Conversation]:
+        return self._store.with_opening(self._namespace, opening, _MOST_PARENTS)
+
+    def records(self, conversation: Conversation) -> Iterator[Record]:
+        return self._store.records(conversation)
+
+    def _replacements_in(self, owner: Conversation) -> set[str]:
+        if not self._texts or self._texts[0] != owner:
+            steps = (record.body for record in self._store.records(owner) if record.kind == "step")
+            stored = (each for step in steps for kind in ("stand_ins", "chapters") for each in step.get(kind, []))
+            self._texts = owner, {each[1] for each in stored}
+        return self._texts[1]
+
+
+def _is_part_of(cut: str, original: str) -> bool:
+    words = re.findall(r"\w+", _POINTED_AT.split(cut)[0])[:_COMPARED_WORDS]
+    return 3 * sum(word in original for word in words) > 2 * len(words)
