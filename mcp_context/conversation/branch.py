@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mcp_context.config.policy import Policy
 from mcp_context.conversation.decisions import Abridgement, Replacement, Span
-from mcp_context.conversation.facts import MessageFacts, Parsed, ResultFacts
+from mcp_context.conversation.facts import MessageFacts, Parsed, ResultFacts, with_stored_slots
 from mcp_context.formats import ANY
 from mcp_context.formats.base import Call, Message, Reading, Slot
 from mcp_context.formats.markers import lifetime, markers_in
@@ -222,7 +222,7 @@ class Branch:
 
     def move_markers(self, entry: Entry, given: Parsed) -> None:
         """The same message, but for its cache markers."""
-        entry.given = given
+        entry.given = with_stored_slots(given, entry.facts)
         self.marker_seconds.pop(entry.position, None)
         for marker in markers_in(given.message):
             self.marker_seconds[entry.position] = lifetime(*marker)

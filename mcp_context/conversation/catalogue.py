@@ -13,7 +13,7 @@ from mcp_context.conversation import privacy, render, tokens
 from mcp_context.conversation.branch import Entry, PairedCall, SentBackSpan
 from mcp_context.conversation.decisions import Abridgement, Replacement, Span
 from mcp_context.conversation.draft import Draft
-from mcp_context.conversation.facts import MessageFacts, Parsed, ResultFacts
+from mcp_context.conversation.facts import MessageFacts, Parsed, ResultFacts, with_stored_slots
 from mcp_context.conversation.host_cuts import EarlierAnswers
 from mcp_context.conversation.intake import Incoming, parse
 from mcp_context.conversation.pointers import FOLDED
@@ -119,8 +119,7 @@ class Catalogue:
         branch, given = self._branch, _unmarked(facts.original)
         if facts in self._draft.thinking.left_out_by_host:
             given = parse(without_thinking(given.message), given.format)
-        if len(given.reading.slots) > len(facts.results):  # stored when what a provider ran itself was no result
-            given.reading.slots = [slot for slot in given.reading.slots if not slot.own_call]
+        given = with_stored_slots(given, facts)
         if possible is None:
             own = formats.formats_of(given.message)
             possible = branch.formats_before(len(branch)) & own or own  # the host may have changed its format here

@@ -57,3 +57,10 @@ class MessageFacts:
     """The ref in it, when it is a note from a deleted conversation."""
     private_calls: tuple[int, ...]
     """The indexes of the calls whose arguments are blanked in `original`."""
+
+
+def with_stored_slots(given: Parsed, facts: MessageFacts) -> Parsed:
+    """In store format 1, what a provider ran itself was part of its message, and no result."""
+    if len(given.reading.slots) > len(facts.results):
+        given.reading.slots = [slot for slot in given.reading.slots if not slot.own_call]
+    return given

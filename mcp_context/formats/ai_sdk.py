@@ -18,7 +18,7 @@ class AiSdk(Format):
 
     def read(self, message: Message) -> Reading:
         reading = Reading(base.role_of(message))
-        for index, block in enumerate(base.blocks_of(message)):
+        for index, block in enumerate(blocks := base.blocks_of(message)):
             call_id, tool = base.label(block.get("toolCallId")), base.label(block.get("toolName"))
             # What the provider ran itself is the model's own content, and passes through.
             if block["type"] == "tool-call" and not block.get("providerExecuted"):
@@ -33,6 +33,10 @@ class AiSdk(Format):
                     content, failed = base.picked(block, "result", "experimental_content"), bool(block.get("isError"))
                 typed = _is_typed(block.get("output")) or base.is_program(_caller(block))
                 reading.slots.append(Slot(("content", index), content, call_id, tool, failed, typed=typed))
+            elif block["type"] == "tool-result" and (made := _mcp_call(blocks[:index], block)):
+                failed = (block["output"] or {}).get("type") == "error-json"
+                call = Call.of(call_id, tool, made.get("input"))
+                reading.slots.append(Slot.of_own_call(("content", index), base.picked(block, "output"), call, failed))
             else:
                 base.read_block(reading, block)
         if reading.role == "system":
@@ -122,6 +126,15 @@ class AiSdk(Format):
 
 def _caller(block: Json) -> Any:
     return next((own["caller"] for own in base.options_of(block).values() if "caller" in own), None)
+
+
+def _mcp_call(before: list[Json], result: Json) -> Json | None:
+    """The call, if Claude made it to an MCP server. Of all that providers run, only such a result may be any text."""
+    for block in reversed(before):
+        if block["type"] == "tool-call" and block.get("toolCallId") == result.get("toolCallId"):
+            is_mcp = any(own.get("type") == "mcp-tool-use" for own in base.options_of(block).values())
+            return block if is_mcp and isinstance(result.get("output", ""), dict | None) else None
+    return None
 
 
 def _is_typed(output: Any) -> bool:

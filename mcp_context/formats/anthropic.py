@@ -1,4 +1,4 @@
-"""Anthropic Messages. Server tools and their results are the model's own content, and pass through."""
+"""Anthropic Messages. The results of server tools, but for MCP's, are typed or encrypted, and pass through."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -18,7 +18,7 @@ class Anthropic(base.ResultInContent):
 
     def read(self, message: Message) -> Reading:
         reading = Reading(base.role_of(message))
-        for index, block in enumerate(base.blocks_of(message)):
+        for index, block in enumerate(blocks := base.blocks_of(message)):
             if block["type"] == "tool_use":
                 path, caller = ("content", index), block.get("caller")
                 reading.calls.append(Call.of(block.get("id"), block.get("name"), block.get("input"), path, caller))
@@ -32,7 +32,7 @@ class Anthropic(base.ResultInContent):
                 )
                 reading.slots.append(slot)
             else:
-                base.read_block(reading, block)
+                self.read_other(reading, blocks, index)
         reading.holds_state |= bool(message.get("output_config"))
         return reading
 

@@ -69,6 +69,10 @@ class Slot(NamedTuple):
     own_call: Call | None = None
     """For a tool that the provider ran itself: the call, which is in this message or an earlier one of the model's."""
 
+    @classmethod
+    def of_own_call(cls, path: Address, content: Content, call: Call, is_error: bool = False) -> "Slot":
+        return cls(path, content, call.id, call.tool, is_error, own_call=call)
+
 
 class Reading:
     """A message in format-neutral terms."""
@@ -231,6 +235,18 @@ class Format(ABC):
 
 class ResultInContent(Format):
     """A format whose results are a string or blocks under the key `content`."""
+
+    def read_other(self, reading: Reading, blocks: list[Json], index: int) -> None:
+        """Add a block that is neither a call to the host nor the host's result."""
+        block = blocks[index]
+        if block["type"] != "mcp_tool_result":
+            read_block(reading, block)
+            return
+        # An array that has only these does not show itself as Anthropic's, so both formats read them.
+        call_id = block.get("tool_use_id")
+        made = next((each for each in reversed(blocks[:index]) if each.get("id") == call_id), {})
+        call, failed = Call.of(call_id, made.get("name"), made.get("input")), bool(block.get("is_error"))
+        reading.slots.append(Slot.of_own_call(("content", index), picked(block, "content"), call, failed))
 
     def parts(self, content: Content) -> list[Part]:
         parts = parts_of(content.get("content"))

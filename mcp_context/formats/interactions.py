@@ -62,6 +62,9 @@ class Interactions(Format):
             reading = Reading("tool")
             call_id, tool = base.label(message.get("call_id")), base.label(message.get("name"))
             reading.slots.append(Slot((), base.picked(message, "result"), call_id, tool, bool(message.get("is_error"))))
+        elif kind == "mcp_server_tool_result":
+            reading, call = Reading("model"), Call.of(message.get("call_id"), message.get("name"), None)
+            reading.slots.append(Slot.of_own_call((), base.picked(message, "result"), call))
         else:
             reading = Reading("model" if kind in STEP_TYPES else "other")
             plain = {key: value for key, value in message.items() if key != "signature"}

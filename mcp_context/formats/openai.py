@@ -32,8 +32,8 @@ class OpenAI(base.ResultInContent):
             return reading
         if isinstance(reasoning := message.get("reasoning_content") or message.get("reasoning"), str):
             reading.reasoning.append(reasoning)
-        for block in base.blocks_of(message):
-            base.read_block(reading, block)
+        for index in range(len(blocks := base.blocks_of(message))):
+            self.read_other(reading, blocks, index)
         for index, call in enumerate(base.objects(message.get("tool_calls") or [], "tool_calls")):
             key = "function" if call.get("function") else "custom"
             reading.calls.append(_call(call.get("id"), call.get(key), ("tool_calls", index, key), call.get("caller")))

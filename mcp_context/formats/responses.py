@@ -66,6 +66,10 @@ class Responses(Format):
         else:
             reading = Reading("model" if kind.endswith("_call") else "other")
             reading.said += _parts_of_item(message)
+            if kind == "mcp_call" and "output" in message:
+                call = Call.of(message.get("id"), message.get("name"), base.decoded(message.get("arguments")))
+                failed = bool(message.get("error"))
+                reading.slots.append(Slot.of_own_call((), base.picked(message, "output"), call, failed))
             # An approval without the call that it allowed would have the call made again.
             reading.holds_state = kind not in _EVENTS or bool(message.get("approval_request_id"))
         return reading
@@ -153,8 +157,10 @@ def _parts_of_item(item: Message) -> list[Part]:
             pieces = [video.get("audio"), *base.objects(video.get("frames") or [], "output.frames")]
             media = [media_part(piece) for piece in pieces if isinstance(piece, dict)]
             not_text.append("output")
+        case {"type": "mcp_call"}:
+            not_text.append("output")  # a result
     plain = {key: value for key, value in item.items() if key not in not_text}
-    return [Part("opaque", jsontext.readable(plain), plain if media else item), *media]
+    return [Part("opaque", jsontext.readable(plain), plain), *media]
 
 
 def _is_screenshot(output: Json) -> bool:

@@ -40,7 +40,10 @@ class Record(NamedTuple):
         if self.kind == "result":
             return format.parts(self.body)
         reading = format.read(self.body)
-        return [Part("text", reading.text()), *(part for part in reading.said if part.kind == "media")]
+        parts = [Part("text", reading.text()), *(part for part in reading.said if part.kind == "media")]
+        if not self.meta.get("results"):  # format 1 left the results of what a provider ran itself in their messages
+            parts += (part for slot in reading.slots if slot.own_call for part in format.parts(slot.content))
+        return parts
 
     def text(self) -> str:
         return text_of(self.parts())

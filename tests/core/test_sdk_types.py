@@ -67,9 +67,9 @@ def test_anthropics_blocks():
         json="search_result",
         thought="thinking redacted_thinking",
         call="tool_use",
-        result="tool_result",
+        result="tool_result mcp_tool_result",
         state="compaction tool_addition tool_removal mcp_tool_listing container_upload",
-        opaque="""server_tool_use mcp_tool_use mcp_tool_result fallback web_search_tool_result web_fetch_tool_result
+        opaque="""server_tool_use mcp_tool_use fallback web_search_tool_result web_fetch_tool_result
             advisor_tool_result code_execution_tool_result bash_code_execution_tool_result tool_search_tool_result
             text_editor_code_execution_tool_result""",
     )
