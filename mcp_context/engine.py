@@ -7,6 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
+from mcp_context.api import limits
 from mcp_context.api.options import (
     ArrayOptions,
     CompactOptions,
@@ -20,12 +21,14 @@ from mcp_context.api.options import (
     checked,
 )
 from mcp_context.config import environment
+from mcp_context.config.arguments import check_engine_arguments
 from mcp_context.config.environment import Items
 from mcp_context.config.policy import Aliases, Policy
 from mcp_context.config.settings import Settings
 from mcp_context.conversation.directory import Directory
 from mcp_context.conversation.draft import Draft
 from mcp_context.conversation.pool import SessionPool
+from mcp_context.conversation.residents import Residents
 from mcp_context.conversation.session import Session
 from mcp_context.errors import InputError
 from mcp_context.formats.base import Message
@@ -66,6 +69,8 @@ class Engine:
         private_paths: Files and folders. A call that names one, or a result that quotes one, is never stored.
         max_bytes: The longest result that is left uncut. By default `MCP_CONTEXT_MAX_BYTES`, or 20,000.
         tool_aliases: Gives other names for the tools behind a call, by which they may be private.
+        memory_mb: About how much memory the conversations may take between calls. Those past it are rebuilt when used.
+        residents: In place of `memory_mb`, a limit to share with the engines of other namespaces.
         shared: Unrelated callers use this engine, so each must name its conversation.
         clock: Seconds since the epoch.
 
@@ -87,9 +92,12 @@ class Engine:
         private_paths: Items | None = None,
         max_bytes: int | None = None,
         tool_aliases: Aliases | None = None,
+        memory_mb: int = limits.MEMORY_MB,
+        residents: Residents | None = None,
         shared: bool = False,
         clock: Callable[[], float] = time.time,
     ) -> None:
+        check_engine_arguments(locals())
         chosen = environment.chosen(
             keep_tools=keep_tools, private_tools=private_tools, private_paths=private_paths, max_bytes=max_bytes
         )
@@ -103,12 +111,20 @@ class Engine:
         self.outputs = Outputs(self.store, namespace, self.policy, hint=hint, mirror=mirror, clock=clock)
         self._clock = clock
         self._ledger = Ledger(self.store.database)
-        self._sessions = SessionPool(self.store, namespace, self.outputs.pointer, self.policy)
+        self._sessions = SessionPool(
+            self.store, namespace, self.outputs.pointer, self.policy, residents or Residents(memory_mb)
+        )
         self._directory = Directory(self.store, namespace, self._sessions, shared=shared)
 
     @classmethod
     def from_settings(
-        cls, settings: Settings, store: Store | None = None, *, namespace: str | None = None, shared: bool = False
+        cls,
+        settings: Settings,
+        store: Store | None = None,
+        *,
+        namespace: str | None = None,
+        shared: bool = False,
+        residents: Residents | None = None,
     ) -> Self:
         """An engine with these settings. It opens, and later closes, a store of its own unless it is given one."""
         return cls(
@@ -123,6 +139,8 @@ class Engine:
             private_tools=settings.private_tools,
             private_paths=settings.private_paths,
             max_bytes=settings.max_bytes,
+            memory_mb=settings.memory_mb,
+            residents=residents,
             shared=shared,
         )
 

@@ -11,7 +11,9 @@ from benchmarks.stress.postgres import postgres
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", choices=["kills", "writers", "replicas", "stalls", "deletion", "sizes", "memory"])
+    parser.add_argument(
+        "run", choices=["kills", "writers", "replicas", "stalls", "deletion", "sizes", "memory", "turns"]
+    )
     parser.add_argument("--postgres", action="store_true", help="start a PostgreSQL, and use it in place of SQLite")
     options = parser.parse_args()
     with ExitStack() as stack:

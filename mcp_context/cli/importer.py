@@ -21,7 +21,7 @@ from mcp_context.formats import FORMATS
 from mcp_context.hosts.claude_code.events import saved_output
 from mcp_context.hosts.setup.receipts import policy_for
 from mcp_context.store import originals
-from mcp_context.store.export import import_lines, is_export_line
+from mcp_context.store.export import about_in, import_lines, is_export_line
 from mcp_context.store.store import Store
 from mcp_context.transcripts import (
     STANDARD_INPUT,
@@ -93,10 +93,12 @@ class Importer:
                 else:
                     rows.reject(number, "not a line of an export")
 
+        missing = 0
         for (exported_from, name), group in groupby(lines(), lambda x: (x.pop("namespace", None), x["conversation"])):
             namespace = self._namespace or str(exported_from or DEFAULT)
             try:
-                exported = list(group)
+                exported, missing = list(group), 0
+                missing = about_in(exported[0]).get("following", 0)
                 with self._store.database.writing():
                     if new := import_lines(self._store, namespace, exported):
                         _check_resumable(self._store, namespace, str(name))
@@ -104,6 +106,8 @@ class Importer:
                 self.errors.append(f"{path}: {error}")
             else:
                 self.imported.append(Imported(str(path), "export", namespace, str(name), new))
+        if missing:
+            self.errors.append(f"{path}: The export was cut short: it lacks the last {missing:,} of its conversations.")
 
     def _add_transcript(self, path: Path, transcript: Transcript) -> None:
         # Unlike `Path.is_dir`, this takes whatever a log may say.

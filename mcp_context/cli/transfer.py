@@ -132,9 +132,9 @@ def export(
 
 def _lines(scope: Scope, held: list[Held], *, quiet: bool = False) -> Iterator[str]:
     with terminal.progress("Exporting", sum(each.conversation.length for each in held), shown=not quiet) as advance:
-        for namespace, conversation in held:
+        for number, (namespace, conversation) in enumerate(held, 1):
             opening = jsontext.line({"namespace": namespace}).removesuffix("}\n")
-            for line in export_lines(scope.store, conversation):
+            for line in export_lines(scope.store, conversation, following=len(held) - number):
                 yield f"{opening},{line[1:]}"
                 advance(1)
 

@@ -82,8 +82,8 @@ class BaseClient:
             timeout: Seconds to wait for a server's answer.
             discovery_timeout: Seconds to wait for a provider's `/models`.
             settings: `store`, `namespace`, `keep_rounds`, `summary_attempts`, `hint`, `mirror`, `keep_tools`,
-                `private_tools`, `private_paths` and `max_bytes`, for an engine or a subprocess that the client starts.
-                They default to the `MCP_CONTEXT_*` variables, and the three lists add to theirs.
+                `private_tools`, `private_paths`, `max_bytes` and `memory_mb`, for an engine or a subprocess that the
+                client starts. They default to the `MCP_CONTEXT_*` variables, and the three lists add to theirs.
         """
         self._connection = connect(server, token, timeout, settings)
         self._windows = Windows(discovery_timeout)

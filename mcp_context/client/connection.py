@@ -56,6 +56,7 @@ _ENGINE_SETTINGS = (
     "hint",
     "mirror",
     "max_bytes",
+    "memory_mb",
     *environment.LISTS,
 )
 

@@ -26,6 +26,7 @@ class Settings(BaseModel):
     private_tools: list[str] = []
     private_paths: list[str] = []
     max_bytes: int | None = Field(default=None, ge=256)
+    memory_mb: int = Field(default=limits.MEMORY_MB, ge=0)
 
     transport: Transport = "stdio"
     tools: ToolSet = "all"

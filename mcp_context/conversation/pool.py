@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -11,6 +10,7 @@ from weakref import WeakValueDictionary
 from mcp_context.config.policy import Policy
 from mcp_context.conversation.elsewhere import Elsewhere
 from mcp_context.conversation.pointers import Pointer
+from mcp_context.conversation.residents import Resident, Residents
 from mcp_context.conversation.session import Session
 from mcp_context.errors import InputError
 from mcp_context.store.database import Conflict
@@ -18,22 +18,25 @@ from mcp_context.store.store import Conversation, Store
 
 Outcome = TypeVar("Outcome")
 
-_MOST_SESSIONS = 128
-_MOST_BYTES = 48 * 2**20
-"""Of originals. The conversation in use stays whatever its size."""
 _ATTEMPTS_UNDER_LOCK = 3
 
 
 class SessionPool:
-    def __init__(self, store: Store, namespace: str, pointer: Callable[[str], Pointer], policy: Policy) -> None:
+    def __init__(
+        self,
+        store: Store,
+        namespace: str,
+        pointer: Callable[[str], Pointer],
+        policy: Policy,
+        residents: Residents | None = None,
+    ) -> None:
         self._store = store
         self._namespace = namespace
         self._pointer = pointer
         self._policy = policy
         self._guard = threading.Lock()
         self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
-        self._idle: OrderedDict[str, tuple[Session, Conversation]] = OrderedDict()
-        self._bytes = 0
+        self._residents = residents or Residents()
 
     def change(self, name: str, change: Callable[[Session], Outcome]) -> Outcome:
         """Run `change` on a conversation, and store what it did before returning. A failure leaves no trace."""
@@ -56,9 +59,9 @@ class SessionPool:
         with self._lock(name):
             if (stored := self._store.conversation(self._namespace, name)) is None:
                 return None
-            session = self._take(name, stored)
-            outcome = look(session)
-            self._keep(name, session, stored)
+            resident = self._take(name, stored)
+            outcome = look(resident.session)
+            self._keep(name, resident)
             return outcome
 
     def rebuilt(self, name: str) -> Session | None:
@@ -69,48 +72,45 @@ class SessionPool:
         session.replay(self._store.records(stored))
         return session
 
-    def forget(self, name: str) -> tuple[Session, Conversation] | None:
-        with self._guard:
-            held = self._idle.pop(name, None)
-            self._bytes -= held[1].size if held else 0
-            return held
+    def forget(self, name: str) -> None:
+        self._residents.take((self._namespace, name))
 
     def _attempt(self, name: str, stored: Conversation | None, change: Callable[[Session], Outcome]) -> Outcome:
         # The session is out of the pool until its change is stored, so a half-changed one is never used again.
-        session = self._take(name, stored)
+        resident = self._take(name, stored)
+        session = resident.session
         try:
             outcome = change(session)
         except InputError:
             if stored and not session.changed:
-                self._keep(name, session, stored)
+                self._keep(name, resident)
             raise
-        records, rounds = session.finish(), session.draft.branch.rounds
+        records, rounds = list(resident.counting(session.finish())), session.draft.branch.rounds
         if stored:
             stored = self._store.append(self._namespace, stored, records, rounds, session.links, session.posting)
         else:
             stored = self._store.add(self._namespace, name, records, rounds, session.links, session.posting, first=True)
-        self._keep(name, session, stored)
+        resident.stored = stored
+        self._keep(name, resident)
         return outcome
 
-    def _take(self, name: str, stored: Conversation | None) -> Session:
-        held = self.forget(name)
-        if held and stored and (held[1].id, held[1].created) == (stored.id, stored.created):
-            session, length = held[0], held[1].length
+    def _take(self, name: str, stored: Conversation | None) -> Resident:
+        resident = self._residents.take((self._namespace, name))
+        known = resident.stored if resident else None
+        if resident and known and stored and _leads_to(known, stored):
+            length = known.length
         else:
-            session, length = self._new_session(name), 0
+            resident, length = Resident(self._new_session(name)), 0
         if stored and stored.length > length:
-            session.replay(self._store.records(stored, length))
-        return session
+            resident.session.replay(resident.counting(self._store.records(stored, length)))
+        resident.stored = stored
+        return resident
 
     def _new_session(self, name: str) -> Session:
         return Session(name, self._pointer(name), self._policy, Elsewhere(self._store, self._namespace, name))
 
-    def _keep(self, name: str, session: Session, stored: Conversation) -> None:
-        with self._guard:
-            self._idle[name] = (session, stored)
-            self._bytes += stored.size
-            while len(self._idle) > 1 and (len(self._idle) > _MOST_SESSIONS or self._bytes > _MOST_BYTES):
-                self._bytes -= self._idle.popitem(last=False)[1][1].size
+    def _keep(self, name: str, resident: Resident) -> None:
+        self._residents.put((self._namespace, name), resident)
 
     def _lock(self, name: str) -> "threading.Lock":
         with self._guard:
@@ -123,3 +123,9 @@ class SessionPool:
         except BaseException:
             self.forget(name)
             raise
+
+
+def _leads_to(known: Conversation, stored: Conversation) -> bool:
+    """False once it was deleted and begun again, or the store was restored from an older backup."""
+    same = (known.id, known.created) == (stored.id, stored.created)
+    return same and (known.length < stored.length or (known.length, known.used) == (stored.length, stored.used))

@@ -6,8 +6,10 @@ import threading
 from collections.abc import Coroutine, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 
 from mcp_context.config.settings import Settings
+from mcp_context.conversation.residents import Residents
 from mcp_context.engine import Engine
 from mcp_context.errors import InputError
 from mcp_context.search import index
@@ -42,10 +44,10 @@ def run(settings: Settings) -> None:
         tokens = access.tokens(settings, listener.getsockname()[0])
         namespaces = set(tokens.values())
         with closing(open_store(settings.store)) as store, indexing(store, namespaces):
-            servers = {
-                name: build_server(Engine.from_settings(settings, store, namespace=name, shared=True), settings)
-                for name in namespaces
-            }
+            engine_for = partial(
+                Engine.from_settings, settings, store, shared=True, residents=Residents(settings.memory_mb)
+            )
+            servers = {name: build_server(engine_for(namespace=name), settings) for name in namespaces}
             by_token = {token: servers[name] for token, name in tokens.items()}
             asyncio.run(_with_threads(web.serve_web(settings, listener, by_token, store)))
 

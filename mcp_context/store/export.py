@@ -1,26 +1,43 @@
 """`history.jsonl`: one record a line, for grep and jq, and for moving a history between stores with its refs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from mcp_context import jsontext
 from mcp_context.errors import InputError
+from mcp_context.store.links import Links
 from mcp_context.store.records import REF, Kind, Record
 from mcp_context.store.store import Conversation, Store
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
+    from mcp_context.store.schema import About
+
 _OWN_KEYS = ("conversation", "seq", "kind", "ref", "time", "content")
 _LATEST_TIME = 1e11
-_MOST_ROUNDS = 2**63 - 1
+_LARGEST_COUNT = 2**63 - 1
 
 
-def export_lines(store: Store, conversation: Conversation, start: int = 0, stop: int | None = None) -> Iterator[str]:
-    for record in store.records(conversation, start, stop):
-        head = {"conversation": conversation.name, "seq": record.seq, "kind": record.kind, "ref": record.ref}
-        yield jsontext.line(head | {"time": record.at} | record.meta | {"content": record.body})
+def export_lines(store: Store, conversation: Conversation, following: int = 0) -> Iterator[str]:
+    """`following` is the number of conversations that come after it in the file."""
+    for record in store.records(conversation):
+        yield line_of(conversation, record, {"lines": conversation.length, "following": following})
+
+
+def line_of(conversation: Conversation, record: Record, extent: "About | None" = None) -> str:
+    """The first line also has `about`. A mirror grows, so it gives no `extent`."""
+    fields = _head(conversation, record) | record.meta
+    if record.seq == 0:
+        links = conversation.links._asdict() | {"opening": conversation.opening and conversation.opening.hex()}
+        fields["about"] = {name: value for name, value in links.items() if value is not None} | dict(extent or {})
+    return jsontext.line(fields | {"content": record.body})
+
+
+def start_of_line(conversation: Conversation, record: Record) -> str:
+    """Enough to tell a record's line from any other, and the same in every release."""
+    return jsontext.line(_head(conversation, record)).removesuffix("}\n") + ","
 
 
 def is_export_line(line: Any) -> bool:
@@ -33,11 +50,10 @@ def import_lines(store: Store, namespace: str, lines: list[dict[str, Any]]) -> i
     Raises:
         InputError: Lines are damaged or missing, or the stored conversation went another way.
     """
-    name, records = str(lines[0]["conversation"]), [_record(line) for line in lines]
-    if [record.seq for record in records] != list(range(len(records))):
-        raise InputError(
-            f"The export of conversation {name[:80]!r} has lines missing or out of order. Export it again."
-        )
+    name, about = str(lines[0]["conversation"]), about_in(lines[0])
+    records = _whole_history(name, map(_record, lines), about.get("lines"))
+    opening = bytes.fromhex(about.get("opening", "")) or None
+    links = Links(about.get("owner"), about.get("parent"), about.get("forked_at"), opening)
     with store.database.writing():
         conversation = store.claim(namespace, name, records[0].at)
         if any(stored != given for stored, given in zip(store.records(conversation), records, strict=False)):
@@ -47,39 +63,91 @@ def import_lines(store: Store, namespace: str, lines: list[dict[str, Any]]) -> i
         new = records[conversation.length :]
         if new:
             rounds = next((record.body["rounds"] for record in reversed(records) if record.kind == "step"), 0)
-            store.append(namespace, conversation, new, rounds)
+            store.append(namespace, conversation, new, rounds, links)
     return sum(record.ref is not None for record in new)
 
 
+def about_in(line: dict[str, Any]) -> "About":
+    """Empty in the exports of format 1."""
+    about: About = line.get("about", {})
+    try:
+        _check("about", about)
+        bytes.fromhex(about.get("opening", ""))
+        if not 0 <= about.get("forked_at", 0) <= _LARGEST_COUNT or "" in about.values():
+            raise ValueError(about)
+    except ValueError:
+        raise _damaged(line) from None
+    return about
+
+
+def _head(conversation: Conversation, record: Record) -> dict[str, Any]:
+    return {
+        "conversation": conversation.name,
+        "seq": record.seq,
+        "kind": record.kind,
+        "ref": record.ref,
+        "time": record.at,
+    }
+
+
+def _whole_history(name: str, given: Iterable[Record], count: int | None) -> list[Record]:
+    records: list[Record] = []
+    for record in given:
+        # A mirror keeps the lines that its store lost when it was restored from a backup, and goes on after them.
+        if count is None and record.seq in range(1, len(records)) and record != records[record.seq]:
+            del records[record.seq :]
+        if record.seq != len(records):
+            raise InputError(
+                f"The export of conversation {name[:80]!r} has lines missing or out of order. Export it again."
+            )
+        records.append(record)
+    if count is not None and len(records) < count:
+        cause = f"it has {len(records):,} of its {count:,} lines"
+    elif count is None and records[-1].kind in ("message", "result"):
+        cause = f"it ends in the middle of a call, after {len(records):,} lines"
+    else:
+        return records
+    raise InputError(f"The export of conversation {name[:80]!r} was cut short: {cause}. Export or copy it again.")
+
+
+def _damaged(line: dict[str, Any]) -> InputError:
+    return InputError(f"The exported line with seq {str(line['seq'])[:20]} is damaged. Export it again.")
+
+
 def _record(line: dict[str, Any]) -> Record:
-    meta = {key: value for key, value in line.items() if key not in _OWN_KEYS}
+    meta = {key: value for key, value in line.items() if key not in (*_OWN_KEYS, "about")}
     try:
         record = Record(line["kind"], line["ref"], float(line["time"]), meta, line["content"], line["seq"])
         sound = _is_sound(record)
     except (InputError, AttributeError, LookupError, OverflowError, TypeError, ValueError):
         sound = False
     if not sound:
-        raise InputError(f"The exported line with seq {str(line['seq'])[:20]} is damaged. Export it again.")
+        raise _damaged(line)
     return record
 
 
 def _is_sound(record: Record) -> bool:
     """Raises a ValueError where the JSON does not follow its schema."""
     fields = record.body if record.kind == "step" else record.meta
-    # As JSON, since that is where strict pydantic takes an array for a tuple.
-    _validator(record.kind).validate_json(jsontext.well_formed(jsontext.compact(fields)), strict=True)
-    if not 0 <= record.at <= _LATEST_TIME:
+    _check(record.kind, fields)
+    if record.kind not in get_args(Kind) or type(record.seq) is not int or not 0 <= record.at <= _LATEST_TIME:
         return False
     if record.kind == "step":
-        return record.ref is None and 0 <= fields["rounds"] <= _MOST_ROUNDS
+        return record.ref is None and 0 <= fields["rounds"] <= _LARGEST_COUNT
     return bool(REF.fullmatch(record.ref or "")) and isinstance(record.text(), str)
 
 
+def _check(kind: str, fields: Any) -> None:
+    # As JSON, since that is where strict pydantic takes an array for a tuple.
+    _validator(kind).validate_json(jsontext.well_formed(jsontext.compact(fields)), strict=True)
+
+
 @cache
-def _validator(kind: Kind) -> "TypeAdapter[Any]":
+def _validator(kind: str) -> "TypeAdapter[Any]":
     # Imported late, because a hook that only writes a mirror should start quickly.
     from pydantic import TypeAdapter
 
-    from mcp_context.store.schema import MessageMeta, OutputMeta, ResultMeta, Step
+    from mcp_context.store.schema import About, MessageMeta, OutputMeta, ResultMeta, Step
 
-    return TypeAdapter({"message": MessageMeta, "result": ResultMeta, "output": OutputMeta, "step": Step}[kind])
+    schemas = {"message": MessageMeta, "result": ResultMeta, "output": OutputMeta, "step": Step, "about": About}
+    return TypeAdapter(schemas[kind])

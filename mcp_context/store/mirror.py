@@ -5,15 +5,17 @@ import mmap
 import os
 import re
 import shlex
+from itertools import takewhile
 from pathlib import Path
 
 from mcp_context.errors import StoreError
 from mcp_context.store.deletion import MIRROR_FILE
-from mcp_context.store.export import export_lines
+from mcp_context.store.export import line_of, start_of_line
+from mcp_context.store.records import Record
 from mcp_context.store.rows import encode_name
-from mcp_context.store.store import Store
+from mcp_context.store.store import Conversation, Store
 
-_HEAD = re.compile(rb'\{"conversation":"(?:[^"\\]|\\.)*","seq":(\d+),')
+_HEAD = re.compile(rb'^\{"conversation":"(?:[^"\\]|\\.)*","seq":(\d{1,18}),', re.MULTILINE)
 
 
 class Mirror:
@@ -46,20 +48,34 @@ class Mirror:
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 path.parent.mkdir(mode=0o700, exist_ok=True)
                 with open(path, "a+b", opener=lambda file, flags: os.open(file, flags, 0o600)) as file:
-                    first = next(export_lines(self._store, conversation, stop=1), "").encode()
-                    size, count = _sound_part(file.fileno(), first)
+                    size, count = self._sound_part(file.fileno(), conversation)
                     file.truncate(size)
-                    file.writelines(line.encode() for line in export_lines(self._store, conversation, count))
+                    file.writelines(
+                        line_of(conversation, each).encode() for each in self._store.records(conversation, count)
+                    )
             except OSError as error:
                 raise StoreError(f"The mirror {path} cannot be written: {error.strerror}.") from error
 
+    def _sound_part(self, descriptor: int, conversation: Conversation) -> tuple[int, int]:
+        """The whole lines' size, and how many of the records they hold; nothing if they are another history's."""
+        if os.fstat(descriptor).st_size == 0:
+            return 0, 0
+        with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as content:
 
-def _sound_part(descriptor: int, first_line: bytes) -> tuple[int, int]:
-    """The size and the number of the whole lines that are there; none if they are another history's."""
-    if os.fstat(descriptor).st_size == 0:
-        return 0, 0
-    with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as content:
-        size = content.rfind(b"\n") + 1
-        start = content.rfind(b"\n", 0, max(size - 1, 0)) + 1
-        head = _HEAD.match(content[start : start + 8192])
-        return (size, int(head[1]) + 1) if head and content[: len(first_line)] == first_line else (0, 0)
+            def is_at(start: int, record: Record | None) -> bool:
+                expected = start_of_line(conversation, record).encode() if record else None
+                return expected is not None and content[start : start + len(expected)] == expected
+
+            size = content.rfind(b"\n") + 1
+            last = content.rfind(b"\n", 0, max(size - 1, 0)) + 1
+            if not size or not is_at(0, self._store.record_at(conversation.id, 0)):
+                return 0, 0
+            if (head := _HEAD.match(content, last)) and is_at(
+                last, self._store.record_at(conversation.id, int(head[1]))
+            ):
+                return size, int(head[1]) + 1
+            # The store was restored from an older backup. The lines that it lacks stay: placeholders point to them.
+            starts: list[int] = []
+            for head in _HEAD.finditer(content, 0, size):
+                starts[int(head[1]) :] = [head.start()]
+            return size, sum(takewhile(bool, map(is_at, starts, self._store.records(conversation))))

@@ -107,3 +107,17 @@ class Step(TypedDict):
     """The values that changed among those that the policies carry from call to call."""
     sent: NotRequired[int]
     """The edit mark of the whole request that the call returned."""
+
+
+class About(TypedDict, total=False):
+    """Of a whole conversation, on its first line in an export or a mirror. The first four are its `Links`."""
+
+    owner: str
+    parent: str
+    forked_at: int
+    opening: str
+    """In hexadecimal."""
+    lines: int
+    """How many it has in this export."""
+    following: int
+    """How many conversations come after it in this export."""

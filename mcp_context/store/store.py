@@ -14,6 +14,7 @@ from mcp_context.store.rows import SELECT_RECORDS, Encoded, decode_name, decode_
 from mcp_context.store.sqlite import Sqlite
 
 _BATCH = 256
+_LOCATIONS = "A store is a file's path, `:memory:` or a `postgresql://` URL."
 _SELECT_CONVERSATIONS = (
     "SELECT id, name, created, used, length, rounds, size, indexed_length, indexed_size,"
     " owner, parent, forked_at, opening FROM conversations"
@@ -284,7 +285,9 @@ class Store:
 
 def open_store(location: "str | os.PathLike[str] | None" = None) -> Store:
     """A SQLite path, `:memory:` or a `postgresql://` URL; by default, a file in the user's data folder."""
-    location = os.fspath(location or default_location())
+    if not isinstance(location, str | os.PathLike | None) or "\0" in os.fsdecode(location or ""):
+        raise InputError(_LOCATIONS)
+    location = os.fsdecode(location or default_location())
     if location.startswith(("postgresql://", "postgres://")):
         try:
             from mcp_context.store.postgres import Postgres
@@ -292,7 +295,7 @@ def open_store(location: "str | os.PathLike[str] | None" = None) -> Store:
             raise StoreError("A PostgreSQL store needs the `postgres` extra of mcp-context. Install it.") from error
         return Store(Postgres(location).open())
     if "://" in location:
-        raise InputError("A store is a file's path, `:memory:` or a `postgresql://` URL.")
+        raise InputError(_LOCATIONS)
     return Store(Sqlite(os.path.expanduser(location)).open())  # noqa: PTH111
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mcp_context import Engine, InputError, NotFound, StaleCursor, StoreError
-from mcp_context.conversation import pool, tokens
+from mcp_context.conversation import tokens
 from mcp_context.replies import apply_edits
 from tests.core.dialects import ANTHROPIC, OPENAI, output
 from tests.core.support import original_text
@@ -30,7 +30,7 @@ class TestUnnamed:
         )
 
     def test_conversations_that_an_array_does_not_extend_are_not_loaded_again(self, engine, monkeypatch):
-        monkeypatch.setattr(pool, "_MOST_SESSIONS", 1)
+        engine = Engine(engine.store, memory_mb=0)
         replies = [engine.fold_history(OPENAI.opening() + OPENAI.rounds(1, start=n)) for n in range(5)]
         records, loaded = engine.store.records, set()
         monkeypatch.setattr(engine.store, "records", lambda own, *rest: loaded.add(own.name) or records(own, *rest))

@@ -69,7 +69,7 @@ def test_the_objects_in_memory_stop_growing_with_the_number_of_conversations():
         gc.collect()
         return len(gc.get_objects())
 
-    with Engine(":memory:", shared=True) as engine:
+    with Engine(":memory:", shared=True, memory_mb=4) as engine:
         full = objects_after(range(200))
         assert objects_after(range(200, 600)) - full < 200
 
