@@ -1,4 +1,4 @@
-"""What a call is for, as far as its tool's name and its arguments tell."""
+"""What a call is for, as far as its tool's name and its arguments tell. Hooks import this, so it compiles lazily."""
 
 import posixpath
 import re
@@ -8,18 +8,18 @@ from typing import Any, Literal
 Purpose = Literal["code", "prose", "output", "other"]
 """Text to work on, text to take in, the output of a search or a command, or what an unknown tool gave."""
 
-_READERS = re.compile(r"(?i)(?:^|[_.:/-])(?:read|view|open|cat)(?:_?(?:many_|text_|multiple_)?files?)?$")
-_SEARCHERS = re.compile(r"(?i)(?:^|[_.:/-])(?:grep|glob|ls|list_dir(?:ectory)?|grep_search|search_file_content)$")
+_READERS = r"(?i)(?:^|[_.:/-])(?:read|view|open|cat)(?:_?(?:many_|text_|multiple_)?files?)?$"
+_SEARCHERS = r"(?i)(?:^|[_.:/-])(?:grep|glob|ls|list_dir(?:ectory)?|grep_search|search_file_content)$"
 _LISTERS = r"(?i)(?:^|[_.:/-])(?:glob|ls|list_(?:dir(?:ectory)?|files)|directory_tree)$"
-_SHELLS = re.compile(r"(?i)bash|shell|exec_command|terminal")
+_SHELLS = r"(?i)bash|shell|exec_command|terminal"
 _PATH_KEYS = ("file_path", "filePath", "path", "absolute_path", "filename", "file", "target_file")
 _PATHS_KEYS = ("paths", "files", "include")
 # One plain command that prints files, perhaps after `cd` and before a filter that picks lines.
-_SHELL_READ = re.compile(
+_SHELL_READ = (
     r"\s*(?:cd\s+\S+\s*&&\s*)?(?:cat|nl|head|tail|sed\s+-n)\s(?:[^|;&<>\n]*\s)?([^\s|;&<>]+)"
     r"\s*(?:\|\s*(?:sed|head|tail)\s[^|;&]*)?"
 )
-_SHOWS_CODE = re.compile(r"(?:^|&& |; )(?:cat [^<>]|sed -n|nl |git show \S+:)|\b(?:grep|rg)\b[^|;&]* -[ABC] ?\d")
+_SHOWS_CODE = r"(?:^|&& |; )(?:cat [^<>]|sed -n|nl |git show \S+:)|\b(?:grep|rg)\b[^|;&]* -[ABC] ?\d"
 _LASTING_SHELLS = ("Bash", "execute_bash")
 _CHANGES_FOLDER = r"""(?:^|[;&\n]) *cd(?![^\s;&]) *("[^"]*"|'[^']*'|(?:\\ |[^\s;&|])*)"""
 _PROSE = (".md", ".txt", ".rst", ".json", ".log", ".csv")
@@ -31,9 +31,9 @@ def file_read(tool: str, arguments: Any) -> str | None:
     if not isinstance(arguments, dict):
         return None
     command = command_of(arguments)
-    if _READERS.search(tool) or command == "view":
+    if re.search(_READERS, tool) or command == "view":
         return next((arguments[key] for key in _PATH_KEYS if isinstance(arguments.get(key), str)), tool)
-    found = _SHELL_READ.fullmatch(command) if 0 < len(command) < _COMMAND_CHARS else None
+    found = re.fullmatch(_SHELL_READ, command) if 0 < len(command) < _COMMAND_CHARS else None
     return found[1].strip("'\"") if found else None
 
 
@@ -47,13 +47,17 @@ def purpose_of(tool: str, arguments: Any) -> tuple[Purpose, str | None]:
         return "prose" if file.lower().endswith(_PROSE) else "code", file.replace("\\", "/").rpartition("/")[2] or None
     if not isinstance(arguments, dict):
         return "other", None
-    if _SEARCHERS.search(tool):
+    if re.search(_SEARCHERS, tool):
         with_context = any(arguments.get(key) for key in ("-A", "-B", "-C", "context"))
         return "code" if with_context else "output", None
-    if _SHELLS.search(tool):
+    if re.search(_SHELLS, tool):
         command = command_of(arguments)[:_COMMAND_CHARS]
-        return "code" if "<<" not in command and _SHOWS_CODE.search(command) else "output", None
+        return "code" if "<<" not in command and re.search(_SHOWS_CODE, command) else "output", None
     return "other", None
+
+
+def is_shell(tool: str) -> bool:
+    return bool(re.search(_SHELLS, tool))
 
 
 def lists_files(tool: str) -> bool:

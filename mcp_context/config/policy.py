@@ -15,9 +15,6 @@ from mcp_context.errors import InputError
 RETRIEVAL = ("grep_history", "read_history")
 _RETRIEVAL_PATTERNS = tuple(prefix + name for name in RETRIEVAL for prefix in ("", "*_", "*-"))
 
-# Their results are instructions, the user's own answers or tool definitions, which the model goes on relying on.
-ALWAYS_WHOLE = ("skill", "activate_skill", "question", "askuserquestion", "ask_user", "exitplanmode", "toolsearch")
-
 Aliases = Callable[[str, Any], Iterable[str]]
 """For a call's tool and arguments, the other names by which the user may know the tools behind it."""
 
@@ -35,7 +32,7 @@ class Policy:
     ) -> None:
         if not str(max_bytes).isdecimal() or int(max_bytes) < 256:
             raise InputError("`max_bytes` (--max-bytes or MCP_CONTEXT_MAX_BYTES) must be a whole number from 256.")
-        self.keep_tools = (*ALWAYS_WHOLE, *items(keep_tools))
+        self.keep_tools = tuple(items(keep_tools))
         self.private_tools = tuple(items(private_tools))
         self.private_paths = tuple(items(private_paths))
         self.max_bytes = int(max_bytes)

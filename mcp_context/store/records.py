@@ -2,11 +2,13 @@
 
 import os
 import re
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from mcp_context.config.policy import is_retrieval
-from mcp_context.formats import FORMATS
-from mcp_context.formats.parts import Part, text_of
+
+# The formats are imported where they are used: a hook's process writes a record, and cannot afford to load them.
+if TYPE_CHECKING:
+    from mcp_context.formats.parts import Part
 
 Kind = Literal["message", "result", "output", "step"]
 """
@@ -33,7 +35,10 @@ class Record(NamedTuple):
     seq: int = -1
     """Its place in the conversation, once stored."""
 
-    def parts(self) -> list[Part]:
+    def parts(self) -> list["Part"]:
+        from mcp_context.formats import FORMATS
+        from mcp_context.formats.parts import Part
+
         if self.kind == "output":
             return [Part("text", self.body)]
         format = FORMATS[self.meta["format"]]
@@ -46,10 +51,14 @@ class Record(NamedTuple):
         return parts
 
     def text(self) -> str:
+        from mcp_context.formats.parts import text_of
+
         return text_of(self.parts())
 
     def text_without_retrieval(self) -> str:
         """A message's text with blank lines for its calls to the retrieval tools."""
+        from mcp_context.formats import FORMATS
+
         reading, text = FORMATS[self.meta["format"]].read(self.body), self.text()
         for call in reading.calls:
             if is_retrieval(call.tool, call.arguments):

@@ -342,3 +342,4 @@ def test_geminis_hook_imports_nothing_heavy(server):
         r"\| +(\w+)$", gemini(server, LONG, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr, re.MULTILINE
     )
     assert "sqlite3" in imported and not {"mcp", "pydantic", "tiktoken", "typer", "asyncio"} & set(imported)
+    assert "mcp_context.formats" not in gemini(server, LONG, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
