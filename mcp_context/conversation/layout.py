@@ -14,8 +14,8 @@ from mcp_context.conversation.decisions import Abridgement, Card, Chapter, Decis
 from mcp_context.conversation.facts import MessageFacts, ResultFacts
 from mcp_context.conversation.thinking import Thinking, fingerprint
 
-SMALLEST_FOLD = 48
-"""Tokens. A placeholder would save next to nothing on a smaller result."""
+SMALLEST_FOLD = 64
+"""Tokens. A placeholder would save little on a smaller result, and hide how it ended."""
 
 
 class _Row(NamedTuple):

@@ -6,23 +6,78 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 
 from mcp_context.config.secrets import mask_secrets
+from mcp_context.conversation.blobs import Span, blobs_in
 from mcp_context.conversation.branch import Branch, Entry, Result
 from mcp_context.conversation.facts import MessageFacts, ResultFacts
 from mcp_context.conversation.layout import Layout
 
-_WORD = re.compile(r"\w{6,}", re.ASCII)
+_WORD = re.compile(r"[0-9A-Za-z_À-ÖØ-öø-ɏ]{6,}")
 _UNGUESSABLE = re.compile(r"[^_]_+[^_]|[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]")
 _LONGEST_NAME = 80
 _END_CHARS = 256 * 1024
 """Of a longer text, only this much of each end is read: its card has room for a small share of the names anyway."""
 
+_ESCAPE = re.compile(r"\\(?:(?<=\b[A-Z]:\\)(?P<path>[^\s\"]*)|\\*(?:u[0-9a-fA-F]{4}|x[0-9a-f]{2}|[nrt]))")
+_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+# Each with a piece of text that it cannot occur without: a chunk's id, the blobs of a diff, the outline of a drawing.
+_DEBRIS = (
+    ("Chunk ID: ", re.compile(r"Chunk ID: \w+")),
+    ("\nindex ", re.compile(r"\nindex \w+\.\.\w+")),
+    (" d=", re.compile(r" d=\W{1,4}[Mm][-\w\s.,]*")),
+    ("sha", re.compile(r"sha(?:1|256|384|512)-[\w+/]{20,}")),
+    ("base64,", re.compile(r"base64,[\w+/]*")),
+)
+_UUID_AFTER_FIRST_GROUP = re.compile(r"-[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-[0-9a-fA-F]{12}")
+_FEW_UUIDS = 3
+# An address, a measure, a long digest, or a piece of something encoded.
+_NOISE = re.compile(r"0x[0-9a-fA-F]+|\d+[A-Za-z]{1,3}|[0-9a-f]{41,}|(?=(?:[^A-Z]*[A-Z]){12})(?=(?:\D*\d){3})[^_]{32,}")
 
-def names_in(text: str, without_secrets: bool = False) -> dict[str, int]:
+
+def names_in(text: str) -> dict[str, int]:
     """Each with how often it occurs, in the order of first occurrence."""
-    if len(text) > 2 * _END_CHARS:
-        text = f"{text[:_END_CHARS].rpartition(' ')[0]} {text[-_END_CHARS:].partition(' ')[2]}"
-    counts = Counter(_WORD.findall(mask_secrets(text) if without_secrets else text))
+    counts = Counter(_WORD.findall(_ends(text)))
     return {word: count for word, count in counts.items() if len(word) <= _LONGEST_NAME and _UNGUESSABLE.search(word)}
+
+
+def names_worth_listing(text: str) -> dict[str, int]:
+    """Without secrets, and without what only looks like a name. A UUID counts whole, and only where there are few."""
+    text = _without_debris(mask_secrets(_ends(text)))
+    spans = [(max(found.start() - 8, 0), found.end()) for found in _UUID_AFTER_FIRST_GROUP.finditer(text)]
+    uuids = Counter(text[start:end] for start, end in spans)
+    names = names_in(" ".join(text[piece] for piece in _between(spans)))
+    names = {name: count for name, count in names.items() if not _NOISE.fullmatch(name)}
+    return names | uuids if len(uuids) <= _FEW_UUIDS else names
+
+
+def _ends(text: str) -> str:
+    if len(text) <= 2 * _END_CHARS:
+        return text
+    return f"{text[:_END_CHARS].rpartition(' ')[0]} {text[-_END_CHARS:].partition(' ')[2]}"
+
+
+def _without_debris(text: str) -> str:
+    data = text.encode(errors="replace")
+    text = b" ".join(data[piece] for piece in _between(blobs_in(data))).decode()
+    text = _COLOUR.sub("", _ESCAPE.sub(_unescaped, text))
+    for sign, pattern in _DEBRIS:
+        if sign in text:
+            text = pattern.sub(" ", text)
+    return text
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    if found["path"] is not None:  # as in `C:\temp`
+        return found[0]
+    code = found[0].lstrip("\\")[1:]
+    return chr(int(code, 16)) if code else " "
+
+
+def _between(spans: Iterable[Span]) -> Iterator[slice]:
+    position = 0
+    for start, end in spans:
+        yield slice(position, start)
+        position = end
+    yield slice(position, None)
 
 
 class VisibleNames:
@@ -53,7 +108,7 @@ class NamesInRequest:
 
     def of(self, result: ResultFacts) -> dict[str, int]:
         if result not in self._in_results:
-            self._in_results[result] = names_in(result.text, without_secrets=True)
+            self._in_results[result] = names_worth_listing(result.text)
         return self._in_results[result]
 
     def in_message(self, message: MessageFacts) -> frozenset[str]:

@@ -113,7 +113,7 @@ I'll take a look.
                                     "id": "call_read",
                                     "name": "read_file",
                                     "response": {
-                                        "output": "[Folded 121 tokens read_history(ref=REF1) names: line_total unit_price tax_rate refund_total]"
+                                        "output": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 …; names: unit_price tax_rate refund_total]"
                                     },
                                 }
                             },
@@ -122,7 +122,7 @@ I'll take a look.
                                     "id": "call_test",
                                     "name": "bash",
                                     "response": {
-                                        "error": "[Folded 90 tokens read_history(ref=REF2) names: test_invoice test_half_cents_round_up make_invoice invoice_total]"
+                                        "error": "[Folded 90 tokens read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up]"
                                     },
                                 }
                             },
@@ -210,7 +210,7 @@ I'll take a look.
                                     "toolUseId": "call_read",
                                     "content": [
                                         {
-                                            "text": "[Folded 121 tokens read_history(ref=REF1) names: line_total unit_price tax_rate refund_total]"
+                                            "text": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 …; names: unit_price tax_rate refund_total]"
                                         }
                                     ],
                                     "status": "success",
@@ -221,7 +221,7 @@ I'll take a look.
                                     "toolUseId": "call_test",
                                     "content": [
                                         {
-                                            "text": "[Folded 90 tokens read_history(ref=REF2) names: test_invoice test_half_cents_round_up make_invoice invoice_total]"
+                                            "text": "[Folded 90 tokens read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up]"
                                         }
                                     ],
                                     "status": "error",
@@ -271,14 +271,14 @@ I'll take a look.
                         "type": "function_result",
                         "call_id": "call_read",
                         "name": "read_file",
-                        "result": "[Folded 121 tokens read_history(ref=REF1) names: line_total unit_price tax_rate refund_total]",
+                        "result": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 …; names: unit_price tax_rate refund_total]",
                         "is_error": False,
                     },
                     {
                         "type": "function_result",
                         "call_id": "call_test",
                         "name": "bash",
-                        "result": "[Folded 90 tokens read_history(ref=REF2) names: test_invoice test_half_cents_round_up make_invoice invoice_total]",
+                        "result": "[Folded 90 tokens read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up]",
                         "is_error": True,
                     },
                     {

@@ -1,4 +1,4 @@
-"""A placeholder is an index card: the result's size, its ref, and the names in it that are visible nowhere else."""
+"""A placeholder is an index card: its ref, what the result was, how it ended, and the names visible nowhere else."""
 
 from collections.abc import Iterable
 
@@ -6,13 +6,20 @@ from mcp_context.conversation import tokens
 from mcp_context.conversation.branch import Result
 from mcp_context.conversation.decisions import Card
 from mcp_context.conversation.draft import Draft
-from mcp_context.conversation.names import VisibleNames
+from mcp_context.conversation.names import VisibleNames, names_in
 from mcp_context.conversation.pointers import FOLDED
+from mcp_context.policy.cards import records
+from mcp_context.policy.cards.body import body_of
+from mcp_context.policy.cards.contents import described
 from mcp_context.policy.cards.names import pick_names
 from mcp_context.policy.plans import Plan
 
 _FRAME_TOKENS = 18
-_MOST_NAME_TOKENS = 1000
+_SHARE = 12
+"""A card may say one token for this many of its result."""
+_LEAST_TOKENS, _MOST_TOKENS = 12, 500
+_MOST_TOKENS_FOR_JSON = 100
+"""Its keys say what a query can get."""
 
 
 def likely_gain(draft: Draft, result: Result) -> int:
@@ -22,8 +29,7 @@ def likely_gain(draft: Draft, result: Result) -> int:
 
 
 def names_for(draft: Draft, result: Result, visible: VisibleNames) -> list[str]:
-    budget = min(max((draft.layout.tokens_of(result) - result.facts.media_tokens) // 10, 12), _MOST_NAME_TOKENS)
-    return pick_names(draft.names.of(result.facts), visible, budget)
+    return pick_names(draft.names.of(result.facts), visible, _budget(draft, result))
 
 
 def write_cards(draft: Draft, results: Iterable[Result], recent_rounds: int) -> Plan:
@@ -44,6 +50,28 @@ def write_cards(draft: Draft, results: Iterable[Result], recent_rounds: int) -> 
 
 
 def _card_text(draft: Draft, result: Result, visible: VisibleNames) -> str:
-    facts, names = result.facts, names_for(draft, result, visible)
+    facts, body, budget = result.facts, body_of(result), _budget(draft, result)
+    names = draft.names.of(facts)
+    if body.value is not None:
+        budget = min(budget, _MOST_TOKENS_FOR_JSON)
+    pieces = described(result, body, budget * 2 // 3, labelled=_has_siblings(draft, result))
+    said = "; ".join(pieces)
+    visible.add(names_in(said))
+    # The names get what is left, and always a little: they are what the model may need without looking anything up.
+    picked = pick_names(names, visible, max(budget - tokens.count(said), _LEAST_TOKENS * 2 // 3))
+    if picked := [name for name in picked if body.value is None or not records.is_piece_of_an_id(name, body.text)]:
+        pieces.append(f"names: {' '.join(picked)}")
     size = f"{facts.tokens} tokens{' with media' if facts.media_tokens else ''}"
-    return f"{FOLDED}{size} {draft.pointer.to(facts.ref)}{' names: ' if names else ''}{' '.join(names)}]"
+    after_pointer = "; " if draft.pointer.hint else " "
+    return f"{FOLDED}{size} {draft.pointer.to(facts.ref)}{after_pointer * bool(pieces)}{'; '.join(pieces)}]"
+
+
+def _has_siblings(draft: Draft, result: Result) -> bool:
+    """After parallel calls, a model would otherwise have to count to tell which result is which."""
+    position = result.entry.position
+    return sum(len(entry.results) for entry in draft.branch.entries[max(position - 1, 0) : position + 2]) > 1
+
+
+def _budget(draft: Draft, result: Result) -> int:
+    size = draft.layout.tokens_of(result) - result.facts.media_tokens
+    return min(max(size // _SHARE, _LEAST_TOKENS), _MOST_TOKENS)
