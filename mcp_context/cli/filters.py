@@ -57,7 +57,7 @@ def fold(
     mirror: MirrorOption = None,
 ) -> None:
     """Replace the results of old rounds with placeholders."""
-    array = _Array(file, model=model, format=format, conversation=conversation)
+    array = _Array(file, model=model, format=format, conversation=conversation, inherit=False)
     with _engine(context) as engine:
         reply = engine.fold_history(array.messages, timing=timing, style=style, **array.options)
     array.answer(reply, engine.namespace, as_json)
@@ -82,7 +82,7 @@ def prune(
     mirror: MirrorOption = None,
 ) -> None:
     """Replace results with placeholders, oldest first, down to a target. Exits with 1 when it is out of reach."""
-    array = _Array(file, model=model, format=format, conversation=conversation)
+    array = _Array(file, model=model, format=format, conversation=conversation, inherit=False)
     with _engine(context) as engine:
         reply = engine.prune_results(
             array.messages, target_tokens=target_tokens, keep_recent=keep_recent, min_chars=min_chars, **array.options

@@ -238,7 +238,7 @@ class Session:
     ) -> Conversation | None:
         """If this first array goes on from another conversation, take over what it shares, and return that one."""
         parsed, draft, elsewhere = [each.parsed for each in incoming], self.draft, self._elsewhere
-        by_opening = options["inherit"] or options["conversation"] is None
+        by_opening = options["conversation"] is None if options["inherit"] is None else options["inherit"]
         opening = forks.opening_of(parsed, draft.policy) if by_opening else None
         opening_alike = elsewhere.with_opening(opening) if opening else []
         carried = [] if opening_alike else forks.carried_texts(parsed)
