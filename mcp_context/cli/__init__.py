@@ -8,7 +8,8 @@ from mcp_context.errors import ContextError
 COMMANDS = {
     "serve": "serve",
     **dict.fromkeys(["install", "uninstall", "doctor"], "install"),
-    **dict.fromkeys(["list", "show", "read", "stats"], "browse"),
+    **dict.fromkeys(["list", "show", "read"], "browse"),
+    "stats": "stats",
     "grep": "grep",
     **dict.fromkeys(["import", "export"], "transfer"),
     **dict.fromkeys(["delete", "gc"], "cleanup"),

@@ -1,17 +1,20 @@
-"""`list`, `show`, `read` and `stats`. They load neither the engine nor the SDK, to start quickly."""
+"""`list`, `show` and `read`. They load neither the engine nor the SDK, to start quickly."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 from mcp_context.cli import terminal
 from mcp_context.cli.options import AllOption, JsonOption, NamespaceOption, StoreOption
-from mcp_context.cli.scope import open_scope
+from mcp_context.cli.scope import Held, open_scope
 from mcp_context.cli.terminal import counted, note, one_line, say, say_json
 from mcp_context.errors import InputError
 from mcp_context.store import originals
 from mcp_context.store.records import Record, describe
+
+if TYPE_CHECKING:
+    from mcp_context.savings.totals import Totals
 
 app = typer.Typer()
 
@@ -26,13 +29,16 @@ def list_conversations(
     store: StoreOption = None,
     namespace: NamespaceOption = None,
 ) -> None:
-    """List the stored conversations, last used first."""
+    """List the stored conversations, last used first, each with an estimate of what it saved."""
+    from mcp_context.savings.totals import Totals
+
     with open_scope(store, namespace, everything) as scope:
         held = scope.conversations()
+        totals = Totals(scope.store, held)
         if as_json:
-            say_json([each.as_json() for each in held])
+            say_json([each.as_json() | {"savings": _savings_of(each, totals)} for each in held])
         elif held:
-            scope.say(held)
+            scope.say(held, [totals.brief(space, each.name) for space, each in held])
     advice = scope.elsewhere or ("" if held else f" {_HOW_TO_FILL}")
     note(f"{counted(len(held), 'conversation')} in {scope}.{advice}")
 
@@ -94,28 +100,10 @@ def read(
     terminal.say_exactly(text)
 
 
-@app.command()
-def stats(
-    everything: AllOption = False,
-    as_json: JsonOption = False,
-    store: StoreOption = None,
-    namespace: NamespaceOption = None,
-) -> None:
-    """Say where the store is, what it holds, and how much disk it takes."""
-    with open_scope(store, namespace, everything) as scope:
-        held = {space: scope.store.conversations(space) for space in scope.namespaces}
-        disk = scope.store.database.disk_bytes() if scope.exists else 0
-    totals = {
-        space: {"conversations": len(found), "bytes": sum(each.size for each in found)} for space, found in held.items()
-    }
-    if as_json:
-        say_json({"store": scope.location, "disk_bytes": disk, "here": scope.here, "namespaces": totals})
-        return
-    rows = [
-        (scope.label(space), f"{row['conversations']:,}", terminal.size(row["bytes"])) for space, row in totals.items()
-    ]
-    terminal.say_table(("Namespace", "Conversations", "Originals"), rows, "<>>")
-    say(f"\nThe store is {one_line(scope.location)}, and takes {terminal.size(disk)} in all.{scope.elsewhere}")
+def _savings_of(held: Held, totals: "Totals") -> dict[str, object] | None:
+    key = held.namespace, held.conversation.name
+    parts = (each for each in totals.parts if key in each.by_conversation)
+    return next((each.by_conversation[key].as_json() | {"shadow": each.shadow} for each in parts), None)
 
 
 def _lines(text: str) -> list[str]:

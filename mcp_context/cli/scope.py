@@ -80,12 +80,17 @@ class Scope:
                 return Held(space, conversation), seq
         raise NotFound(f"No ref {ref[:40]!r} in {self}. Copy it from a placeholder, `show` or `grep`.{self.elsewhere}")
 
-    def say(self, held: list[Held]) -> None:
+    def say(self, held: list[Held], saved: list[str] | None = None) -> None:
+        """With a column for what each has `saved`, if any has."""
+        head = ["Conversation", "Last used", "Size", "Namespace", "Opening"]
         rows = [
-            (each.name, terminal.date(each.used), terminal.size(each.size), namespace, self._opening(each))
+            [each.name, terminal.date(each.used), terminal.size(each.size), namespace, self._opening(each)]
             for namespace, each in held
         ]
-        terminal.say_table(("Conversation", "Last used", "Size", "Namespace", "Opening"), rows, "<<><<")
+        if saved and any(saved):
+            for row, cell in zip([head, *rows], ["Saved (est.)", *saved], strict=True):
+                row.insert(3, cell)
+        terminal.say_table(head, rows, "<<" + ">" * (len(head) - 4) + "<<")
 
     def _opening(self, conversation: Conversation) -> str:
         """Ids say little. This is the first prompt, past what hosts put before it in tags, or else the first call."""

@@ -3,7 +3,10 @@
 import re
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
 
 _CLAUDE = re.compile(r"(opus|sonnet|haiku|fable|mythos)[-_ ](\d{1,2})(?!\d)(?:[-._](\d{1,2})(?!\d))?")
 _GPT = re.compile(r"gpt-(\d)(?!\d)(?:\.(\d{1,2}))?")
@@ -62,10 +65,24 @@ def facts(model: str | None) -> Facts:
     if not model:
         return Facts()
     name = model.lower()[:200]
-    # Gateways, clouds and frameworks put their own name in front, and a revision or a variant behind.
-    bare = re.sub(r"^.*(/|anthropic\.|:(?=gpt|claude|gemini))|\[1m\]$|(-v\d+)?:\d+(\[1m\])?$|@.*$", "", name)
-    listed = _listed(bare)
-    return listed._replace(window=1_000_000 if name.endswith("[1m]") else _input_limit(bare, listed.window))
+    listed = _listed(listing(name))
+    return listed._replace(window=1_000_000 if name.endswith("[1m]") else _input_limit(_bare(name), listed.window))
+
+
+@lru_cache(maxsize=256)
+def listing(model: str) -> "ModelInfo | None":
+    """The model's entry in genai-prices."""
+    from genai_prices.data_snapshot import get_snapshot  # slow to load
+
+    try:
+        return get_snapshot().find_provider_model(_bare(model.lower()[:200]), None, None, None)[1]
+    except LookupError:
+        return None
+
+
+def _bare(name: str) -> str:
+    """Gateways, clouds and frameworks put their own name in front, and a revision or a variant behind."""
+    return re.sub(r"^.*(/|anthropic\.|:(?=gpt|claude|gemini))|\[1m\]$|(-v\d+)?:\d+(\[1m\])?$|@.*$", "", name)
 
 
 def _input_limit(name: str, window: int | None) -> int | None:
@@ -75,12 +92,8 @@ def _input_limit(name: str, window: int | None) -> int | None:
     return _GPT_INPUT_LIMITS.get(window, window) if (found := _GPT.match(name)) and int(found[1]) >= 5 else window
 
 
-def _listed(bare: str) -> Facts:
-    from genai_prices.data_snapshot import get_snapshot  # slow to load
-
-    try:
-        _, info = get_snapshot().find_provider_model(bare, None, None, None)
-    except LookupError:
+def _listed(info: "ModelInfo | None") -> Facts:
+    if info is None:
         return Facts()
     prices = info.get_prices(datetime.now(UTC))
     plain, read, write = (

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 from mcp_context.conversation import tokens
 from mcp_context.conversation.session import Session
-from mcp_context.formats import overflow
+from mcp_context.formats import models, overflow
 from mcp_context.formats.answers import read_answer, read_usage
 from mcp_context.policy import compact, timing
 from mcp_context.policy.unshrunk import is_read_back, unshrunk_tokens
@@ -106,6 +106,7 @@ class Bookkeeper:
     def _sizes(self, for_summary: bool) -> Sizes:
         draft, request, overhead = self._draft, self._draft.request, self._draft.overhead_tokens
         whole = unshrunk_tokens(draft, partial(self._ledger.cut, self._namespace))
+        ignored = whole[draft.branch.live_from]  # by a provider that has made its own summary
         pending = draft.memory.get("pending") if for_summary else None
         sent = request.tokens_before(pending.end) + compact.INSTRUCTION_TOKENS if pending else draft.tokens
         shadow = bool(draft.memory.get("shadow"))
@@ -115,17 +116,16 @@ class Bookkeeper:
         # Another model has another cache, and the system prompt and the tools come before all else.
         is_same_start = (draft.model, overhead) == (self._last_model, self._last_overhead)
         if is_same_start and not timing.prices_for(draft, self._options.get("cache")).cold:
-            shared = request.before(draft.layout.cached)
-            is_in_reach = self._last_blocks - request.blocks[shared] <= timing.LOOK_BACK_BLOCKS
+            shared = self._cached_messages()
             is_ours = shadow or not self._after_shadow
-            cached_before = overhead + whole[draft.layout.known]
-            cached_after = overhead + (min(request.tokens[shared], sent) if is_in_reach and is_ours else 0)
-            if not is_in_reach and draft.layout.cached == draft.layout.known:  # the host's own edit
-                cached_before = overhead
+            is_lost_to_host = not shared and draft.layout.cached == draft.layout.known
+            cached_before = overhead + (0 if is_lost_to_host else max(whole[draft.layout.known] - ignored, 0))
+            is_live = request.stops[shared] > draft.branch.live_from
+            cached_after = overhead + (min(request.tokens[shared], sent) if is_ours and is_live else 0)
         exists_without_us = not (for_summary or read_back)
         return Sizes(
             model=draft.model and draft.model[:_LONGEST_MODEL_NAME],
-            tokens_before=overhead + whole[-1] if exists_without_us else 0,
+            tokens_before=overhead + whole[-1] - ignored if exists_without_us else 0,
             tokens_after=overhead + sent,
             cached_before=cached_before if exists_without_us else 0,
             cached_after=cached_after,
@@ -136,6 +136,23 @@ class Bookkeeper:
             shadow=shadow,
             subscription=bool(draft.memory.get("subscription")),
         )
+
+    def _cached_messages(self) -> int:
+        """How many of the request's leading messages the provider will find in its cache.
+
+        One that charges for caching holds a prefix only where an earlier request ended, and looks back only so far.
+        """
+        draft, request = self._draft, self._draft.request
+        shared = request.before(draft.layout.cached)
+        if draft.layout.cached == self._last_length or (models.facts(draft.model).write or 1) <= 1:
+            return shared
+        while shared and self._last_blocks - request.blocks[shared] <= timing.LOOK_BACK_BLOCKS:
+            stop = request.stops[shared]
+            shown = draft.thinking.mark(draft.layout.edits_before(stop))
+            if draft.thinking.edits_sent.get(draft.branch.entries[stop - 1].facts) == shown:
+                return shared
+            shared -= 1
+        return 0
 
     def _after_what_was_billed(self, sizes: Sizes, last_is_unbilled: bool) -> Sizes:
         """The conversation's last array was never sent, or only for a summary, so the cache holds less than that."""

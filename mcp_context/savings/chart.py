@@ -1,16 +1,18 @@
 """Tokens per request, as an SVG element. It holds numbers and our own words, never a conversation's text."""
 
 from itertools import count
+from typing import TYPE_CHECKING
 
-from mcp_context.savings.report import Report
+if TYPE_CHECKING:
+    from mcp_context.savings.report import Report
 
 _WIDTH, _HEIGHT = 960, 320
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 16, 16, 44
 
 
-def chart(report: Report) -> str:
+def chart(report: "Report") -> str:
     requests = report.requests
-    token_step = _step(max(way.peak for way in report.ways) / 5)
+    token_step = round_step(max(way.peak for way in report.ways) / 5)
     ceiling = token_step * (max(way.peak for way in report.ways) // token_step + 1)
 
     def x(request: float) -> float:
@@ -24,7 +26,7 @@ def chart(report: Report) -> str:
         label = f"{tokens / 1000:g}k" if tokens >= 1000 else str(tokens)
         shapes.append(f'<path class="grid" d="M{_LEFT} {y(tokens)}H{_WIDTH - _RIGHT}"/>')
         shapes.append(f'<text x="{_LEFT - 8}" y="{y(tokens) + 4}" text-anchor="end">{label}</text>')
-    request_step = _step(requests / 10)
+    request_step = round_step(requests / 10)
     for request in sorted({1, *range(request_step, requests + 1, request_step)}):
         shapes.append(f'<text x="{x(request)}" y="{y(0) + 18}" text-anchor="middle">{request}</text>')
     shapes.append(f'<text x="{x((requests + 1) / 2)}" y="{_HEIGHT - 4}" text-anchor="middle">request</text>')
@@ -47,6 +49,6 @@ def chart(report: Report) -> str:
     return "\n".join([opening, *shapes, "</svg>"])
 
 
-def _step(least: float) -> int:
+def round_step(least: float) -> int:
     """The first of 1, 2, 5, 10, 20… that is at least so much."""
     return next(step for power in count() for digit in (1, 2, 5) if (step := digit * int(10**power)) >= least)

@@ -36,7 +36,7 @@ def _build_log(chance):
     return "\n".join(lines)
 
 
-def _rounds(chance):
+def rounds_of_work(chance):
     for number, noun in enumerate(NOUNS * 2):
         verb, path = chance.choice(VERBS), f"shop/{noun}.py"
         yield "read_file", {"path": path}, source_of(noun)
@@ -52,7 +52,7 @@ def _rounds(chance):
 def session(rounds=97):
     """In OpenAI's format."""
     messages = [{"role": "user", "content": "Let the shop take more than one currency, and keep the tests green."}]
-    for number, (tool, arguments, output) in zip(range(rounds), _rounds(random.Random(1)), strict=False):
+    for number, (tool, arguments, output) in zip(range(rounds), rounds_of_work(random.Random(1)), strict=False):
         function = {"name": tool, "arguments": json.dumps(arguments)}
         call = {"id": f"call_{number}", "type": "function", "function": function}
         said = f"Next I will run {tool} to see where the currency is assumed, and what depends on that."

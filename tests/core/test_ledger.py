@@ -27,6 +27,21 @@ def test_a_row_has_the_size_of_the_originals_whatever_the_host_holds(engine, dia
     assert (rows[0].sizes.cached_before, last.sizes.cached_before) == (0, earlier.sizes.tokens_before)
 
 
+def test_the_system_prompt_and_the_tools_count_on_both_sides(engine):
+    shown = {"system": output("system"), "tools": [{"name": "bash", "description": output("tool")}]}
+    engine.fit_context(ANTHROPIC.conversation(19), conversation="c", **shown)
+    row = engine.fit_context(ANTHROPIC.conversation(20), conversation="c", **shown).ledger
+    assert row["tokens_before"] - size_of(engine, ANTHROPIC.conversation(20)) == row["overhead"] > 900
+    assert row["overhead"] <= row["cached_after"] < row["tokens_after"]
+
+
+def test_what_a_provider_ignores_before_its_own_summary_is_no_saving(engine):
+    summary = {"role": "assistant", "content": [{"type": "compaction", "content": "All is well."}]}
+    messages = [*ANTHROPIC.conversation(20), summary, ANTHROPIC.user("Go on.")]
+    row = engine.fit_context(messages, conversation="c").ledger
+    assert row["tokens_before"] == row["tokens_after"] < 100
+
+
 def test_nothing_counts_as_cached_once_the_cache_has_expired(engine, clock):
     for rounds, idle in ((1, 0), (2, 10), (3, 400)):
         clock.now += idle
