@@ -23,6 +23,7 @@ from benchmarks.corpus import arrays_in
 from mcp_context import Engine, jsontext
 from mcp_context.search import index
 from mcp_context.search.pattern import Pattern
+from mcp_context.search.reach import Reach
 from mcp_context.search.search import search
 from mcp_context.store.export import export_lines
 from mcp_context.store.store import Store
@@ -92,7 +93,7 @@ def compare(engine, location, exported, pattern, literal, repeats):
         return {re.search(rb'"ref": ?"(r\d+)"', line)[1].decode() for line in lines}
 
     def in_process():
-        return {hit.record.ref for hit in search(engine.store, NAMESPACE, Pattern(pattern, literal=literal))}
+        return {hit.record.ref for hit in search(Reach(engine.store, NAMESPACE), Pattern(pattern, literal=literal))}
 
     ways = {"ripgrep": lambda: refs_from(ripgrep), "engine": in_process, "command": lambda: refs_from(command)}
     expected, seconds = ways["ripgrep"](), {name: [] for name in ways}

@@ -39,6 +39,7 @@ from mcp_context.policy import compact, fit, fold, prune
 from mcp_context.policy.accounting import Bookkeeper, reported_in
 from mcp_context.replies import FitReply, PruneReply, Reply, Truncation
 from mcp_context.search import grep, read
+from mcp_context.search.reach import Reach
 from mcp_context.store import originals
 from mcp_context.store.ledger import Ledger, Posting
 from mcp_context.store.links import Links
@@ -278,19 +279,19 @@ class Engine:
         return Truncation(text=cut or well_formed(text), truncated=cut is not None, ref=ref, conversation=conversation)
 
     def grep_history(self, pattern: str, **options: Unpack[GrepOptions]) -> str:
-        """One page of the lines that match, newest first, each with the call that reads its surroundings."""
+        """One page of the lines that match on the branch that asks, with the calls that read their surroundings."""
         options = checked(GrepOptions, options)
         name = options["conversation"]
         if name is None and options["ref"] is None and not self._search_all:
             name = self._directory.for_search()
             if name is None:
                 return grep.NOTHING_SERVED if self.store.conversations(self.namespace) else grep.NOTHING_STORED
-        return grep.page(self.store, self.namespace, name, pattern, options, self._clock())
+        return grep.page(self._reach(name, options["cursor"]), pattern, options, self._clock())
 
     def read_history(self, ref: str, **options: Unpack[ReadOptions]) -> read.Page:
-        """One page of an original, with the call that produced it."""
+        """One page of an original, or of the answer to a `query` over it, with the call that produced it."""
         options = checked(ReadOptions, options)
-        return read.page(self.store.record(self.namespace, ref, options["conversation"]), options)
+        return read.page(self._reach(options["conversation"], options["cursor"]), ref, options, self._clock())
 
     def original(self, ref: str) -> list[Part]:
         """One original exactly, part by part."""
@@ -344,6 +345,11 @@ class Engine:
             self._sessions.forget(name)
             self._directory.forget(name)
         return deleted
+
+    def _reach(self, conversation: str | None, cursor: str | None) -> Reach:
+        if conversation is None and cursor:
+            conversation = self._directory.for_search()
+        return Reach(self.store, self.namespace, conversation, cursor or None, for_stranger=self._search_all)
 
     def _shrink(
         self,

@@ -41,12 +41,13 @@ def model_tools(*, bound: bool = False) -> list[ModelTool]:
         ModelTool(
             "grep_history",
             "Search earlier messages, tool calls and results, including those folded or cut. "
-            "Newest first; each hit gives the read_history call that opens it.",
+            "Newest first, with the read_history call that opens each.",
             input_schema(GrepOptions, pattern={"type": "string", "description": "All lower case ignores case."}),
         ),
         ModelTool(
             "read_history",
-            "Read the original of a folded or cut result. A long one comes in pages.",
+            "Read the original of a folded or cut result, or a round's calls and results. A long one comes in pages; "
+            "to count or filter JSON, pass `query`.",
             input_schema(ReadOptions, ref={"type": "string", "description": "From a placeholder, gap or search hit."}),
         ),
     ]

@@ -136,7 +136,7 @@ class TruncateOptions(TypedDict, total=False):
 
 
 AskingCursor = Annotated[str | None, _optional("Set by the host.")]
-"""From the reply that the model is answering. It says which branch of the conversation asks."""
+"""From the reply that the model is answering. It says which branch asks; if empty, the latest."""
 
 
 @_closed
@@ -147,7 +147,10 @@ class DeleteOptions(TypedDict, total=False):
 
 @_closed
 class GrepOptions(TypedDict, total=False):
-    mode: Annotated[Literal["regex", "literal"], Field(default="regex")]
+    mode: Annotated[
+        Literal["regex", "literal", "words"],
+        Field(default="regex", description="`words`: in any order or form, best first."),
+    ]
     context: Annotated[int, Field(default=0, ge=0, le=50, description="Lines around each hit.")]
     ref: Annotated[str | None, _optional("Search this result only.")]
     tool: Annotated[str | None, _optional("Search this tool's results only.")]
@@ -161,6 +164,9 @@ class ReadOptions(TypedDict, total=False):
     line: Annotated[Positive | None, _optional("First line, from 1.")]
     lines: Annotated[Positive | None, _optional("How many lines.")]
     offset: Annotated[Count | None, _optional("Characters to skip.")]
+    query: Annotated[
+        str | None, _optional("JMESPath over a JSON result, such as `length(items)` or `items[?state=='open'].id`.")
+    ]
     conversation: Annotated[ConversationId | None, Field(default=None)]
     cursor: AskingCursor
 

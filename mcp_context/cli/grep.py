@@ -13,8 +13,10 @@ from mcp_context.cli.options import AllOption, JsonOption, NamespaceOption, Stor
 from mcp_context.cli.scope import Held, open_scope
 from mcp_context.cli.terminal import counted, note, one_line, say, say_json
 from mcp_context.errors import InputError
+from mcp_context.search.hits import Hit
 from mcp_context.search.pattern import Pattern
-from mcp_context.search.search import Hit, search
+from mcp_context.search.reach import Reach
+from mcp_context.search.search import search
 
 app = typer.Typer()
 
@@ -43,34 +45,35 @@ def grep(
         spaces = [scope.named(conversation).namespace] if conversation else scope.namespaces
         if ref:
             spaces, ref = [scope.holding(ref)[0].namespace], ref.removeprefix("ref=")
-        find = partial(search, scope.store, conversation=conversation, tool=tool, ref=ref or None, context=context)
-        searches = [zip(repeat(space), find(space, wanted)) for space in spaces]
+        reaches = [Reach(scope.store, space, conversation, every_branch=True) for space in spaces]
+        find = partial(search, pattern=wanted, tool=tool, ref=ref or None, context=context)
+        searches = [zip(repeat(reach.namespace), find(reach)) for reach in reaches]
         newest_first = heapq.merge(*searches, key=lambda found: -found[1].record.at)
         for space, hit in islice(newest_first, min(max_count, sys.maxsize)):
             held = Held(space, hit.conversation)
+            left_behind = " (left behind)" * hit.source.is_left_behind
             if as_json:
-                where = {"line": hit.line, "offset": hit.offset, "text": hit.text}
+                where: dict[str, object] = {"line": hit.line, "offset": hit.offset, "text": hit.text}
+                where["left_behind"] = hit.source.is_left_behind
                 say_json(held.origin_of(hit.record) | where | {"before": hit.before, "after": hit.after})
             elif on_terminal:
                 if hit.record.ref != previous:
-                    say("\n" * bool(count) + held.heading_of(hit.record))
+                    say("\n" * bool(count) + held.heading_of(hit.record) + left_behind)
                 _say_hit(hit, "")
             else:
-                _say_hit(hit, f"{one_line(hit.conversation.name)}:{hit.record.ref}:")
+                _say_hit(hit, f"{one_line(hit.conversation.name)}:{hit.record.ref}{left_behind}:")
             count, previous = count + 1, hit.record.ref
     note(f"{counted(count, 'hit')} in {scope}.{scope.elsewhere}")
     raise typer.Exit(0 if count else 1)
 
 
 def _pattern(text: str, literal: bool, ignore_case: bool) -> Pattern:
-    if ignore_case and text:
-        text = text.lower() if literal else f"(?i){text}"
     try:
-        return Pattern(text, literal=literal)
+        return Pattern(text, literal=literal, ignore_case=ignore_case)
     except InputError as error:
         raise InputError(str(error).replace('mode="literal"', "-F")) from None
 
 
 def _say_hit(hit: Hit, prefix: str) -> None:
-    for number, text in enumerate([*hit.before, hit.text, *hit.after], hit.line - len(hit.before)):
-        say(f"{prefix}{number}{':' if number == hit.line else '-'}{text}".removesuffix("\r"))
+    for number, matches, text in hit.numbered():
+        say(f"{prefix}{number}{':' if matches else '-'}{text}".removesuffix("\r"))

@@ -254,7 +254,9 @@ class Operations:
         if tool not in RETRIEVAL:
             raise InputError(f"The retrieval tools are {' and '.join(RETRIEVAL)}.")
         try:
-            bound = read_arguments(tool, arguments) | {"conversation": self.id, "cursor": cursor or self.cursor_for()}
+            # Even an empty cursor keeps a page from naming arguments that the model's schema lacks.
+            asking = {"conversation": self.id, "cursor": cursor or self.cursor_for() or ""}
+            bound = read_arguments(tool, arguments) | asking
             retrieved: Retrieved = yield Step(partial(self._connection.retrieve, tool, bound), blocks=True)
         except ContextError as error:
             return Retrieved(f"Error: {error}", is_error=True)

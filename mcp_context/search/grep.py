@@ -1,16 +1,21 @@
-"""Hits as pages of text for a model."""
+"""What `grep_history` answers: the hits of a pattern, or of the first of its plain readings that has any."""
 
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 from mcp_context import jsontext
 from mcp_context.api import limits
 from mcp_context.errors import InputError
-from mcp_context.search.pattern import Pattern
-from mcp_context.search.search import Hit, search
-from mcp_context.store.records import describe
-from mcp_context.store.store import Store
+from mcp_context.prompts import HOST_ARGUMENTS
+from mcp_context.search import words
+from mcp_context.search.hit_pages import pages
+from mcp_context.search.hits import Hit
+from mcp_context.search.pattern import Pattern, check_size
+from mcp_context.search.reach import Reach
+from mcp_context.search.readings import plain_readings
+from mcp_context.search.search import search
 
 NOTHING_STORED = (
     "Nothing is stored yet. History fills when the host passes its messages to fold_history, prune_results or "
@@ -20,78 +25,54 @@ NOTHING_SERVED = (
     "This server has been given no messages since it started, so it cannot tell which stored conversation is asking. "
     "Pass `conversation`, or `ref` to search one result. After the host's next request, neither is needed."
 )
-_HITS = 50
-_READ_BEFORE, _READ_LINES = 5, 30
+_HITS, _BEST_HITS = 50, 15
 _DEFAULTS = {"mode": "regex", "context": 0}
 
 
-def page(store: Store, namespace: str, name: str | None, pattern: str, options: Mapping[str, Any], now: float) -> str:
-    compiled = Pattern(pattern, literal=options["mode"] == "literal")
-    filters = {option: options[option] for option in ("ref", "tool", "context")}
-    hits = search(store, namespace, compiled, conversation=name, **filters)
-    number = options["page"]
-    given = {"pattern": pattern, **options, "page": number + 1, "cursor": None}
-    arguments = (f"{key}={jsontext.compact(v)}" for key, v in given.items() if v not in (None, _DEFAULTS.get(key)))
-    following = jsontext.well_formed(f"[More hits: grep_history({', '.join(arguments)})]")
-    room = max(limits.PAGE_BYTES - len(following.encode()) - 1, 2000)
-    pages = _pages(hits, room, now, across=name is None and not options["ref"])
+def page(reach: Reach, pattern: str, options: Mapping[str, Any], now: float) -> str:
+    check_size(pattern)
+    mode, number = options["mode"], options["page"]
+    find = partial(search, reach, **{option: options[option] for option in ("ref", "tool", "context")})
+    how, hits = ("", words.best_first(pattern, find)) if mode == "words" else _first_found(pattern, mode, find)
+    opening = how and f"[Nothing matches the pattern as written. These match it {how}.]\n"
+    following = _next_call(pattern, options)
+    room = max(limits.PAGE_BYTES - len((opening + following).encode()) - 1, 2000)
+    found = pages(hits, room, _BEST_HITS if mode == "words" else _HITS, now)
     last = 0
-    for last, (text, more) in enumerate(islice(pages, min(number, 2**31)), 1):
+    for last, (text, more) in enumerate(islice(found, min(number, 2**31)), 1):
         if last == number:
-            return f"{text}\n{following if more else '[No more hits.]'}"
+            return f"{opening}{text}\n{following if more else '[No more hits.]'}"
     if last:
         raise InputError(f"`page` {number} is out of range: the hits fill pages 1 to {last}.")
-    if name is None and not options["ref"] and not store.conversations(namespace):
+    if reach.name is None and not options["ref"] and not reach.store.conversations(reach.namespace):
         return NOTHING_STORED
-    return "No matches. Try a shorter pattern; one in lower case ignores case."
+    advice = "Try other words" if mode == "words" else 'Try a shorter pattern, or mode="words"'
+    return f"No matches. {advice}{', or leave `tool` out' if options['tool'] else ''}."
 
 
-def _pages(hits: Iterator[Hit], room: int, now: float, across: bool) -> Iterator[tuple[str, bool]]:
-    """Each page's text, and whether another follows."""
-    blocks: list[str] = []
-    size = lines = 0
-    previous = None
-    for hit in hits:
-        heading = _heading(hit, now, across)
-        body = _body(hit, room - len(heading.encode()) - 2)
-        block = body if hit.record.ref == previous else f"{heading}\n{body}"
-        full = size + len(block.encode()) > room or lines + block.count("\n") >= limits.PAGE_LINES - 1
-        if blocks and (full or len(blocks) == _HITS):
-            yield "\n".join(blocks), True
-            blocks, size, lines, block = [], 0, 0, f"{heading}\n{body}"
-        blocks.append(block)
-        size, lines, previous = size + len(block.encode()) + 1, lines + block.count("\n") + 1, hit.record.ref
-    if blocks:
-        yield "\n".join(blocks), False
+def _first_found(pattern: str, mode: str, find: words.Find) -> tuple[str, Iterator[Hit]]:
+    """How the pattern was read, if not as given, and its hits."""
+    for how, hits in _attempts(pattern, mode == "literal", find):
+        if first := next(hits, None):
+            return how, chain([first], hits)
+    return "", iter(())
 
 
-def _heading(hit: Hit, now: float, across: bool) -> str:
-    if across or "round" not in hit.record.meta:
-        seconds = max(now - hit.record.at, 0)
-        units = (("day", 86400), ("hour", 3600), ("minute", 60))
-        age = next((_ago(int(seconds // size), unit) for unit, size in units if seconds >= size), "just now")
-    else:
-        rounds = hit.conversation.rounds - hit.record.meta["round"]
-        age = _ago(rounds, "round") if rounds > 0 else "latest round"
-    where = f", in conversation {jsontext.compact(hit.conversation.name[:80])}" if across else ""
-    return jsontext.well_formed(f"## {describe(hit.record)}, {age}{where}")
+def _attempts(pattern: str, literal: bool, find: words.Find) -> Iterator[tuple[str, Iterator[Hit]]]:
+    readings = ((how, find(reading)) for how, reading in plain_readings(pattern, literal=literal))
+    try:
+        given = Pattern(pattern, literal=literal)
+    except InputError:
+        yield from readings
+        raise
+    yield "", find(given)
+    yield from readings
+    yield "by its words, in any order or form", words.with_all(pattern, find)
 
 
-def _ago(count: int, unit: str) -> str:
-    return f"{count} {unit}{'s' * (count != 1)} ago"
-
-
-def _body(hit: Hit, room: int) -> str:
-    if hit.offset is None:
-        spot = f"line={max(hit.line - _READ_BEFORE, 1)}, lines={_READ_LINES}"
-    else:
-        spot = f"offset={hit.offset}"
-    before, after = hit.before, hit.after
-    while True:
-        lines = [f"{number}- {text}" for number, text in enumerate(before, hit.line - len(before))]
-        lines.append(f"{hit.line}: {hit.text}")
-        lines += (f"{number}- {text}" for number, text in enumerate(after, hit.line + 1))
-        body = "\n".join([*lines, f"  -> read_history(ref={hit.record.ref}, {spot})"])
-        if len(body.encode()) <= room or not (before or after):
-            return body
-        before, after = before[1:], after[:-1]
+def _next_call(pattern: str, options: Mapping[str, Any]) -> str:
+    """A `cursor` shows that a host fills in its arguments, and then the model's schema lacks them."""
+    given = {"pattern": pattern, **options, "page": options["page"] + 1}
+    own = {name: value for name, value in given.items() if options["cursor"] is None or name not in HOST_ARGUMENTS}
+    arguments = (f"{name}={jsontext.compact(v)}" for name, v in own.items() if v not in (None, _DEFAULTS.get(name)))
+    return jsontext.well_formed(f"[More hits: grep_history({', '.join(arguments)})]")

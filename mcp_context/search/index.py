@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from mcp_context import jsontext
+from mcp_context.search.meaning import every_form
 from mcp_context.store import packing
 from mcp_context.store.database import Conflict, RequiredWords
 from mcp_context.store.records import Record
@@ -49,10 +50,10 @@ def spaced_words(text: bytes) -> bytes:
     return (text if text.isascii() else text.decode().casefold().encode()).translate(_LOWER_WORDS)
 
 
-def build(records: Iterable[Record], onto: Segment | None = None) -> Iterator[Segment]:
+def build(records: Iterable[Record], onto: Segment | None = None, *, masked_too: bool = True) -> Iterator[Segment]:
     members, text = (onto.members(), bytearray(onto.text)) if onto else ([], bytearray())
     for record in records:
-        if record.ref is None or not (own := record.text()):
+        if record.ref is None or not (own := every_form(record, masked_too=masked_too)):
             continue
         members.append(Member(record.seq, record.at, len(text)))
         text += own.encode()

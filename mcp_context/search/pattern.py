@@ -14,18 +14,26 @@ _SYNTAX = re.compile(rf"{required_words.ESCAPE}|\(\?P?<\w+>|\(\?[a-zA-Z-]+", re.
 _TEXT_ANCHOR = re.compile(r"\\[Az]|\(\?[a-zA-Z]*-[a-zA-Z]*m")
 
 
+def has_capital(pattern: str, *, literal: bool) -> bool:
+    return any(map(str.isupper, pattern if literal else _SYNTAX.sub("", pattern)))
+
+
+def check_size(pattern: object) -> None:
+    if not isinstance(pattern, str) or not pattern:
+        raise InputError("`pattern` must be some text to look for.")
+    if len(pattern) > limits.PATTERN_CHARS:
+        raise InputError(f"`pattern` is over the limit of {limits.PATTERN_CHARS} characters. Use a part of it.")
+
+
 class Pattern:
     """Matches within lines of UTF-8, and ignores case unless it has a capital letter."""
 
-    def __init__(self, pattern: str, *, literal: bool = False) -> None:
-        if not isinstance(pattern, str) or not pattern:
-            raise InputError("`pattern` must be some text to look for.")
-        if len(pattern) > limits.PATTERN_CHARS:
-            raise InputError(f"`pattern` is over the limit of {limits.PATTERN_CHARS} characters. Use a part of it.")
+    def __init__(self, pattern: str, *, literal: bool = False, ignore_case: bool = False) -> None:
+        check_size(pattern)
         pattern = jsontext.well_formed(pattern)
         options = re2.Options()
         options.log_errors, options.literal, options.never_capture = False, literal, True
-        options.case_sensitive = any(map(str.isupper, pattern if literal else _SYNTAX.sub("", pattern)))
+        options.case_sensitive = not ignore_case and has_capital(pattern, literal=literal)
         # A pattern that spells out a line break may cross one.
         options.never_nl = "\n" not in pattern and (literal or "\\n" not in re.findall(required_words.ESCAPE, pattern))
         try:

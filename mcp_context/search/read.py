@@ -1,16 +1,20 @@
 """An original as pages of text for a model."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from mcp_context import jsontext
 from mcp_context.api import limits
 from mcp_context.errors import InputError
 from mcp_context.formats.parts import Part, text_of
-from mcp_context.store.records import Record, describe
+from mcp_context.search import labels, query
+from mcp_context.search.reach import Reach, Source
+from mcp_context.search.search import opened
+from mcp_context.store.records import Record, call_label
 
-_FRAME_BYTES = 260
+_FRAME_BYTES = 240
+_LEAST_BYTES = 1000
 
 
 class Page(NamedTuple):
@@ -18,10 +22,51 @@ class Page(NamedTuple):
     images: list[Part]
 
 
-def page(record: Record, options: Mapping[str, Any]) -> Page:
-    """With both `line` and `offset`, the offset counts from the start of that line."""
+def page(reach: Reach, ref: str, options: Mapping[str, Any], now: float) -> Page:
+    source = opened(reach, ref)
+    record, heading = source.record, labels.of_original(source, now)
+    if (asked := options["query"]) is not None:
+        answer = query.answer(record.parts(), asked, masked=source.is_masked)
+        call = jsontext.well_formed(f"ref={ref}, query={jsontext.compact(asked)}")
+        return Page(_part(answer.text, f"{heading}, {answer.summary}", "", call, options), [])
+
     parts = record.parts()
-    text = text_of(parts)
+    text = source.shown(text_of(parts))
+    if record.calls():
+        text = "\n\n".join([text, *_rest_of_round(reach, source)])
+    elif record.kind == "result" and (caller := _caller_of_shortened(reach, source)):
+        heading += f", whole call at ref={caller}"
+    is_start = (options["line"] or 1) == 1 and not options["offset"]
+    media = [part for part in parts if part.mime and is_start]
+    listed = source.shown("".join(f"\n[{_media_label(part, record)}]" for part in media[:8]))
+    return Page(_part(text, heading, listed, f"ref={ref}", options), [p for p in media if _is_inline_image(p)])
+
+
+def _rest_of_round(reach: Reach, message: Source) -> Iterator[str]:
+    """The results, and any calls of the round that its format keeps in messages of their own."""
+    for each in reach.round_of(message):
+        record = each.record
+        if record.kind == "result":
+            media = "".join(f"\n[{_mime(part)}: open this ref to see it]" for part in record.parts() if part.mime)
+            yield f"## Result of {labels.of_call(each)}, ref={record.ref}{media}\n{each.shown(record.text())}"
+        elif record.seq != message.record.seq:
+            yield f"## Called in the same round, ref={record.ref}\n{each.shown(record.text())}"
+
+
+def _caller_of_shortened(reach: Reach, result: Source) -> str | None:
+    """The ref of the message with the call, if the result's label lacks a part of it."""
+    meta = result.record.meta
+    if not meta["call"].endswith("…"):
+        return None
+    for each in reversed(reach.round_of(result)):
+        for call in each.record.calls():
+            if call_label(call.text) == meta["call"] and call.id.startswith(meta.get("call_id", "") if call.id else ""):
+                return str(each.record.ref)
+    return None
+
+
+def _part(text: str, heading: str, listed: str, call: str, options: Mapping[str, Any]) -> str:
+    """With both `line` and `offset`, the offset counts from the start of that line."""
     total = text.count("\n") + (not text.endswith("\n"))
     line, lines, offset = options["line"] or 1, options["lines"], options["offset"] or 0
     if line > total:
@@ -31,10 +76,7 @@ def page(record: Record, options: Mapping[str, Any]) -> Page:
     if offset and start >= len(text):
         raise InputError(f"`offset` {offset} is out of range: use 0 to {max(len(text) - base - 1, 0)}.")
 
-    source = jsontext.well_formed(describe(record))
-    media = [part for part in parts if part.mime] if start == 0 else []
-    listed = "".join(f"\n[{_media_label(part, record)}]" for part in media[:8])
-    room = limits.PAGE_BYTES - _FRAME_BYTES - len((source + listed).encode())
+    room = max(limits.PAGE_BYTES - _FRAME_BYTES - len((heading + listed + call).encode()), _LEAST_BYTES)
     fitting = text[start : start + room].encode()[:room].decode(errors="ignore")
     shown = fitting[: _after_lines(fitting, 0, min(lines or total, limits.PAGE_LINES - 12))]
     if start + len(shown) < len(text) and "\n" in shown[len(shown) // 2 :]:
@@ -50,9 +92,9 @@ def page(record: Record, options: Mapping[str, Any]) -> Page:
         footer = "[End.]"
     else:
         spot = f"line={last + 1}" if shown.endswith("\n") else f"offset={end}"
-        footer = f"[More: read_history(ref={record.ref}, {spot}{f', lines={lines}' if lines else ''})]"
+        footer = f"[More: read_history({call}, {spot}{f', lines={lines}' if lines else ''})]"
     body = shown.removesuffix("\n")
-    return Page(f"[{source}: {extent}]{listed}\n{body}\n{footer}", [p for p in media if _is_inline_image(p)])
+    return f"[{heading}: {extent}]{listed}\n{body}\n{footer}"
 
 
 def _after_lines(text: str, start: int, count: int) -> int:
@@ -65,8 +107,12 @@ def _is_inline_image(part: Part) -> bool:
     return part.mime.startswith("image/") and part.data is not None
 
 
+def _mime(part: Part) -> str:
+    return jsontext.well_formed(part.mime[:40])
+
+
 def _media_label(part: Part, record: Record) -> str:
-    mime = jsontext.well_formed(part.mime[:40])
+    mime = _mime(part)
     if _is_inline_image(part):
         return f"{mime}, attached"
     if part.data is None:

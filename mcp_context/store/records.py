@@ -8,6 +8,7 @@ from mcp_context.config.policy import is_retrieval
 
 # The formats are imported where they are used: a hook's process writes a record, and cannot afford to load them.
 if TYPE_CHECKING:
+    from mcp_context.formats.base import Call
     from mcp_context.formats.parts import Part
 
 Kind = Literal["message", "result", "output", "step"]
@@ -55,14 +56,17 @@ class Record(NamedTuple):
 
         return text_of(self.parts())
 
-    def text_without_retrieval(self) -> str:
-        """A message's text with blank lines for its calls to the retrieval tools."""
+    def calls(self) -> "list[Call]":
         from mcp_context.formats import FORMATS
 
-        reading, text = FORMATS[self.meta["format"]].read(self.body), self.text()
-        for call in reading.calls:
+        return FORMATS[self.meta["format"]].read(self.body).calls if self.kind == "message" else []
+
+    def text_without_retrieval(self) -> str:
+        """A message's text with blanks for its calls to the retrieval tools, so that all else keeps its place."""
+        text = self.text()
+        for call in self.calls():
             if is_retrieval(call.tool, call.arguments):
-                text = text.replace(call.written(), "\n" * call.written().count("\n"), 1)
+                text = text.replace(call.written(), re.sub(".", " ", call.written()), 1)
         return text
 
 

@@ -81,7 +81,7 @@ def test_a_search_is_answered_in_the_shape_of_the_call(chat, format):
 
 @every_format
 def test_an_error_goes_to_the_model(chat, format):
-    parts, is_error = answered(chat, format, "grep_history", pattern="(")
+    parts, is_error = answered(chat, format, "grep_history", pattern="(?<=a)b")
 
     assert text_of(parts).startswith("Error: ")
     assert is_error == (format not in ("openai", "responses"))

@@ -41,7 +41,7 @@ class TestGrep:
     def test_decoded_text_is_searched_and_not_its_json(self, engine, dialect):
         text = 'first\nsaid "héllo" in C:\\temp'
         engine.fold_history(dialect.opening() + dialect.round(Use("a", text, "json", arguments={"body": text})))
-        assert len(hit_lines(engine.grep_history('said "héllo" in C:\\temp', mode="literal"))) == 2
+        assert len(set(refs_in(engine.grep_history('said "héllo" in C:\\temp', mode="literal")))) == 2
 
     @pytest.mark.parametrize(
         ("pattern", "mode", "count"),

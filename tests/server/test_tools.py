@@ -118,7 +118,7 @@ async def test_a_deleted_conversations_refs_say_so(client):
         ("truncate_output", {"text": ["a"]}, "`text`"),
         ("delete_conversation", {"conversation": 5}, "`conversation`"),
         ("delete_conversation", {"conversation": "nobody"}, "Unknown conversation"),
-        ("grep_history", {"pattern": "(", "conversation": "c"}, "pattern"),
+        ("grep_history", {"pattern": "(?<=a)b", "conversation": "c"}, "pattern"),
         ("grep_history", {"pattern": 5, "conversation": "c"}, "pattern"),
         ("grep_history", {"pattern": "a" * 1001, "conversation": "c"}, "1000"),
         ("read_history", {"ref": "nonsense"}, "Unknown ref"),

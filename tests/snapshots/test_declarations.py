@@ -49,12 +49,17 @@ def test_a_tool_over_mcp(served, name):
     assert {"description": tool.description, "schema": tool.input_schema} == snapshot(
         {
             "grep_history": {
-                "description": "Search earlier messages, tool calls and results, including those folded or cut. Newest first; each hit gives the read_history call that opens it.",
+                "description": "Search earlier messages, tool calls and results, including those folded or cut. Newest first, with the read_history call that opens each.",
                 "schema": {
                     "type": "object",
                     "properties": {
                         "pattern": {"type": "string", "description": "All lower case ignores case."},
-                        "mode": {"enum": ["regex", "literal"], "type": "string", "default": "regex"},
+                        "mode": {
+                            "enum": ["regex", "literal", "words"],
+                            "type": "string",
+                            "default": "regex",
+                            "description": "`words`: in any order or form, best first.",
+                        },
                         "context": {
                             "type": "integer",
                             "maximum": 50,
@@ -73,7 +78,7 @@ def test_a_tool_over_mcp(served, name):
                 },
             },
             "read_history": {
-                "description": "Read the original of a folded or cut result. A long one comes in pages.",
+                "description": "Read the original of a folded or cut result, or a round's calls and results. A long one comes in pages; to count or filter JSON, pass `query`.",
                 "schema": {
                     "type": "object",
                     "properties": {
@@ -81,6 +86,10 @@ def test_a_tool_over_mcp(served, name):
                         "line": {"type": "integer", "minimum": 1, "description": "First line, from 1."},
                         "lines": {"type": "integer", "minimum": 1, "description": "How many lines."},
                         "offset": {"type": "integer", "minimum": 0, "description": "Characters to skip."},
+                        "query": {
+                            "type": "string",
+                            "description": "JMESPath over a JSON result, such as `length(items)` or `items[?state=='open'].id`.",
+                        },
                         "conversation": {"type": "string", "minLength": 1, "maxLength": 512},
                         "cursor": {"type": "string", "description": "Set by the host."},
                     },

@@ -62,7 +62,6 @@ def test_hits_in_messages_and_calls(engine):
 1: I'll take a look.
   -> read_history(ref=REF1, line=1, lines=30)
 5: command: pytest -q
-  -> read_history(ref=REF1, line=1, lines=30)
 ## user message, 2 rounds ago
 1: The invoice total is a cent too low. Fix it.
   -> read_history(ref=REF2, line=1, lines=30)
@@ -72,7 +71,7 @@ def test_hits_in_messages_and_calls(engine):
 
 def test_no_hit(chat):
     assert page(chat, "grep_history", pattern="ROUND_HALF_UP") == snapshot(
-        "No matches. Try a shorter pattern; one in lower case ignores case."
+        'No matches. Try a shorter pattern, or mode="words".'
     )
 
 
@@ -82,15 +81,15 @@ def test_a_full_page_of_hits_says_how_to_go_on(engine):
     lines = page(chat, "grep_history", pattern="reminder").splitlines()
     assert (len(lines), lines[:3], lines[-2:]) == snapshot(
         (
-            102,
+            53,
             [
                 "## bash(command: make invoices), 1 round ago",
                 "1: Sent reminder 0",
                 "  -> read_history(ref=REF1, line=1, lines=30)",
             ],
             [
-                "  -> read_history(ref=REF1, line=45, lines=30)",
-                '[More hits: grep_history(pattern="reminder", conversation="invoice", page=2)]',
+                "50: Sent reminder 49",
+                '[More hits: grep_history(pattern="reminder", page=2)]',
             ],
         )
     )
@@ -133,6 +132,9 @@ def test_a_search_as_a_tool_result(chat, dialect):
                     "content": """\
 ## bash(command: make invoices), 1 round ago
 31: error: invoice 1030 has no currency
+32- [31/60] Rendering invoice 1031
+33- [32/60] Rendering invoice 1032
+34- [33/60] Rendering invoice 1033
   -> read_history(ref=REF1, line=26, lines=30)
 [No more hits.]\
 """,
@@ -143,6 +145,9 @@ def test_a_search_as_a_tool_result(chat, dialect):
                     "output": """\
 ## bash(command: make invoices), 1 round ago
 31: error: invoice 1030 has no currency
+32- [31/60] Rendering invoice 1031
+33- [32/60] Rendering invoice 1032
+34- [33/60] Rendering invoice 1033
   -> read_history(ref=REF1, line=26, lines=30)
 [No more hits.]\
 """,
@@ -153,6 +158,9 @@ def test_a_search_as_a_tool_result(chat, dialect):
                     "content": """\
 ## bash(command: make invoices), 1 round ago
 31: error: invoice 1030 has no currency
+32- [31/60] Rendering invoice 1031
+33- [32/60] Rendering invoice 1032
+34- [33/60] Rendering invoice 1033
   -> read_history(ref=REF1, line=26, lines=30)
 [No more hits.]\
 """,
@@ -165,6 +173,9 @@ def test_a_search_as_a_tool_result(chat, dialect):
                             "output": """\
 ## bash(command: make invoices), 1 round ago
 31: error: invoice 1030 has no currency
+32- [31/60] Rendering invoice 1031
+33- [32/60] Rendering invoice 1032
+34- [33/60] Rendering invoice 1033
   -> read_history(ref=REF1, line=26, lines=30)
 [No more hits.]\
 """
@@ -181,6 +192,9 @@ def test_a_search_as_a_tool_result(chat, dialect):
                         "value": """\
 ## bash(command: make invoices), 1 round ago
 31: error: invoice 1030 has no currency
+32- [31/60] Rendering invoice 1031
+33- [32/60] Rendering invoice 1032
+34- [33/60] Rendering invoice 1033
   -> read_history(ref=REF1, line=26, lines=30)
 [No more hits.]\
 """,
@@ -194,6 +208,9 @@ def test_a_search_as_a_tool_result(chat, dialect):
                                 "text": """\
 ## bash(command: make invoices), 1 round ago
 31: error: invoice 1030 has no currency
+32- [31/60] Rendering invoice 1031
+33- [32/60] Rendering invoice 1032
+34- [33/60] Rendering invoice 1033
   -> read_history(ref=REF1, line=26, lines=30)
 [No more hits.]\
 """
@@ -208,6 +225,9 @@ def test_a_search_as_a_tool_result(chat, dialect):
                     "result": """\
 ## bash(command: make invoices), 1 round ago
 31: error: invoice 1030 has no currency
+32- [31/60] Rendering invoice 1031
+33- [32/60] Rendering invoice 1032
+34- [33/60] Rendering invoice 1033
   -> read_history(ref=REF1, line=26, lines=30)
 [No more hits.]\
 """,

@@ -10,6 +10,7 @@ from benchmarks.stress import talk
 from mcp_context import Engine, InputError
 from mcp_context.search import index
 from mcp_context.search.pattern import Pattern
+from mcp_context.search.reach import Reach
 from mcp_context.search.search import search
 from mcp_context.store.store import open_store
 from tests.store.support import count, fold, output
@@ -59,7 +60,7 @@ def plain_scan(records, pattern):
 
 def test_a_search_finds_what_a_plain_scan_finds_however_much_is_indexed(store, monkeypatch):
     monkeypatch.setattr(index, "SEGMENT_BYTES", 60)
-    monkeypatch.setattr("mcp_context.search.search._BATCH", 3)
+    monkeypatch.setattr("mcp_context.search.candidates._BATCH", 3)
     chance, stored = random.Random(0), []
     for stage in ("unindexed", "indexed", "partly indexed", "indexed"):
         for _ in range(15):
@@ -72,7 +73,7 @@ def test_a_search_finds_what_a_plain_scan_finds_however_much_is_indexed(store, m
         for pattern, source in random_patterns(chance, [record.body for _, _, record in stored], 30):
             name = chance.choice([None, None, None, owner.name])
             records = [record for _, held_by, record in sorted(stored, reverse=True) if name in (None, held_by)]
-            hits = search(store, "default", pattern, conversation=name)
+            hits = search(Reach(store, "default", name), pattern)
             assert [(h.record.ref, h.line, h.text) for h in hits] == list(plain_scan(records, pattern)), source
 
 
@@ -103,19 +104,19 @@ def test_indexing_can_be_stopped_and_goes_on_from_there(store, monkeypatch):
     monkeypatch.setattr(index, "SEGMENT_BYTES", 60)
     store.add("default", "talk", [output(talk.output(number, 2)) for number in range(10)])
     index.update(store, "default", lambda: count(store, "segments") == 3)
-    assert count(store, "segments") == 3 and len(list(search(store, "default", Pattern(" 1: ")))) == 10
+    assert count(store, "segments") == 3 and len(list(search(Reach(store, "default"), Pattern(" 1: ")))) == 10
     index.update(store, "default")
     assert count(store, "segments") == 10 and store.conversations("default", unindexed=True) == []
 
 
 def test_a_search_survives_indexing_and_deletion_by_another_process(store, monkeypatch):
     monkeypatch.setattr(index, "SEGMENT_BYTES", 60)
-    monkeypatch.setattr("mcp_context.search.search._UNINDEXED_BYTES", 10**9)
+    monkeypatch.setattr("mcp_context.search.candidates._UNINDEXED_BYTES", 10**9)
     held = [store.add("default", f"talk{at}", [output("indexed match", at)]) for at in (1.0, 2.0, 3.0)]
     index.update(store, "default")
     for each in held:
         store.add("default", each.name, [output("unindexed match " * 5, each.used) for _ in range(2)])
-    hits = search(store, "default", Pattern("match"))
+    hits = search(Reach(store, "default"), Pattern("match"))
     first = next(hits)
     index.update(store, "default")
     store.delete("default", [held[1].name])

@@ -1,0 +1,278 @@
+"""Which messages are on the branch of each step of a conversation, and in which round. No I/O.
+
+A step's branch is its array, and the past that the host dropped on the way there. Equal messages are stored once and
+may be on any number of branches, so each step takes its past from an earlier step, never from a message.
+"""
+
+import math
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mcp_context.search.overlap import Overlap, Reader, Stored, matched, overlap
+
+_MOST_RIVALS = 8
+_MOST_COPIED = 500_000
+"""Entries in the arrays of steps that did not simply grow. Past it, the oldest of those steps are forgotten."""
+_SUMMARY_WITHIN = 200
+"""Messages from the start. Codex puts its summary after all of the user's."""
+_TELLING_MESSAGES = 30
+_WORD = re.compile(r"\w{4,}")
+
+
+class Entry(NamedTuple):
+    message: Stored
+    place: int
+    """Its position if the host had dropped nothing."""
+    round: int
+    """How many rounds of the branch have results here or earlier."""
+
+
+class Past(NamedTuple):
+    """A chain of what was dropped, which branches share."""
+
+    entries: list[Entry]
+    earlier: "Past | None"
+    last_place: int
+
+
+@dataclass(slots=True, eq=False)
+class Tip:
+    """A branch as one step left it. The steps of a growing array share its lists, and differ in `length`."""
+
+    entries: list[Entry]
+    array: list[Stored]
+    """The entries' messages, which are quicker to compare."""
+    length: int
+    past: Past | None
+    is_continued: bool = False
+    was_interrupted: bool = False
+    """Since its last summary, a step of another branch came between two of its own."""
+
+    @property
+    def messages(self) -> list[Stored]:
+        return self.array[: self.length]
+
+    def whole(self) -> list[Entry]:
+        """The past, and then the array."""
+        return [*_entries_of(self.past), *self.entries[: self.length]]
+
+
+class _Descent(NamedTuple):
+    """How an array would follow from an earlier step."""
+
+    tip: Tip
+    overlap: Overlap
+    horizon: float
+    """The last place of the earlier branch that is proved to be on the new one."""
+
+    @property
+    def goes_on(self) -> bool:
+        return self.horizon == math.inf
+
+
+class Lineage:
+    def __init__(self, read: Reader) -> None:
+        self.tips: list[Tip] = []
+        """One for each step."""
+        self._read = read
+        self._array: list[Stored] = []
+        self._by_ending: dict[tuple[str, ...], deque[Tip]] = {}
+        self._open: dict[Tip, None] = {}
+        """The latest tips that no step has continued."""
+        self._copies: deque[tuple[list[Entry], list[Stored], int]] = deque()
+        self._copied = 0
+
+    def add_step(self, keep: int, added: Sequence[Stored]) -> None:
+        previous = self.tips[-1] if self.tips else Tip([], [], 0, None)
+        grew = keep == previous.length
+        self._array[keep:] = added
+        if grew and (all(each.step == len(self.tips) for each in added) or _is_one_turn(added)):
+            descents = [_Descent(previous, Overlap(keep, keep, [], []), math.inf)]
+        else:
+            descents = self._descents(previous, keep)
+        tip = self._follow(descents, previous)
+        if tip is not descents[0].tip or not self.tips:
+            self._by_ending.setdefault(_ending(self._array, tip.length), deque(maxlen=_MOST_RIVALS)).append(tip)
+            self._open[tip] = None
+            if len(self._open) > _MOST_RIVALS:
+                del self._open[next(iter(self._open))]
+        self.tips.append(tip)
+
+    def _descents(self, previous: Tip, keep: int) -> list[_Descent]:
+        """The best one. Where nothing decides between several branches, all of them."""
+        ended_here = list(self._ended_in_array(keep))
+        likely = dict.fromkeys([previous, *(tip for tip in ended_here if not tip.is_continued)])
+        found = [self._descent(tip) for tip in likely]
+        if not any(each.goes_on and not each.tip.is_continued for each in found):
+            others = dict.fromkeys([*ended_here[:_MOST_RIVALS], *reversed(self._open)])
+            found += [self._descent(tip) for tip in others if tip not in likely]
+        best = max(found, key=self._rank)
+        if after_summary := self._after_summary(best, previous):
+            return after_summary
+        is_contested = best.goes_on and not best.tip.is_continued
+        return [each for each in found if each is best or (is_contested and self._rank(each) == self._rank(best))]
+
+    def _ended_in_array(self, keep: int) -> Iterator[Tip]:
+        """The steps whose last two messages are in the array, latest first."""
+        for end in range(len(self._array), max(keep - 1, 0), -1):
+            yield from reversed(self._by_ending.get(_ending(self._array, end), ()))
+
+    def _descent(self, tip: Tip) -> _Descent:
+        if not tip.entries:  # empty, or forgotten
+            return _Descent(tip, Overlap(0, 0, [], []), -1)
+        found = overlap(tip.messages, self._array, self._read)
+        last = found.last[0]
+        if last == tip.length - 1:
+            return _Descent(tip, found, math.inf)
+        # One equal message after a gap may be chance.
+        if last >= 0 and not (found.kept or self._is_telling(tip.entries[last].message)):
+            last -= 1
+        return _Descent(tip, found, tip.entries[last].place if last >= 0 else -1)
+
+    def _is_telling(self, message: Stored) -> bool:
+        return bool(message.results) or self._read(message).is_summary
+
+    def _rank(self, descent: _Descent) -> tuple[int, ...]:
+        tip, found, _ = descent
+        is_open_end = descent.goes_on and not tip.is_continued
+        is_next_turn = is_open_end and not found.kept and _is_one_turn(self._array[tip.length :])
+        return is_next_turn, found.last[1], found.shared + len(found.kept), not found.dropped, is_open_end
+
+    def _after_summary(self, best: _Descent, previous: Tip) -> list[_Descent]:
+        """For an array that starts over with a new summary, and keeps too little else to say whose it is."""
+        at = None if best.goes_on and best.overlap.kept else self._summary_position()
+        if at is None or at < best.overlap.shared:
+            return []
+        if any(j == at or self._array[j].results for _, j in best.overlap.kept):
+            return []
+        descents = []
+        for tip in self._summarised(self._array[: at + 2], previous):
+            kept = matched(tip.messages, self._array[:at])
+            stayed = {i for i, _ in kept}
+            descents.append(
+                _Descent(tip, Overlap(0, 0, kept, [i for i in range(tip.length) if i not in stayed]), math.inf)
+            )
+        return descents
+
+    def _summary_position(self) -> int | None:
+        """A summary comes before all that the model has said."""
+        for position, message in enumerate(self._array[:_SUMMARY_WITHIN]):
+            if message.results:
+                break
+            said = self._read(message)
+            if said.is_summary:
+                return position
+            if said.role == "model":
+                break
+        return None
+
+    def _summarised(self, opening: Sequence[Stored], previous: Tip) -> list[Tip]:
+        """The latest branch, unless the summary's words, or branches that take turns, put that in doubt."""
+        rivals = [tip for tip in dict.fromkeys([previous, *self._open]) if tip.entries]
+        if len(rivals) < 2:
+            return rivals
+        said = self._words(opening)
+        words = [self._words(tip.messages[-_TELLING_MESSAGES:]) & said for tip in rivals]
+        scores = [len(own.difference(*(other for other in words if other is not own))) for own in words]
+        runner_up, best = sorted(scores)[-2:]
+        if best > 2 * runner_up:
+            return [rivals[scores.index(best)]]
+        return rivals if any(tip.was_interrupted for tip in rivals) else rivals[:1]
+
+    def _words(self, messages: Sequence[Stored]) -> set[str]:
+        return {word for message in messages for word in _WORD.findall(self._read(message).text)}
+
+    def _follow(self, descents: list[_Descent], previous: Tip) -> Tip:
+        old, found, _ = descent = descents[0]
+        if found.identical == old.length == len(self._array):
+            return old
+        if found.identical == old.length == len(old.entries) > 0:
+            entries, array = old.entries, old.array
+        else:
+            entries, array = old.entries[: found.identical], old.array[: found.identical]
+            self._note_copy(entries, array)
+        is_summarised = descent.goes_on and found.last[0] < old.length - 1
+        self._place(entries, descent)
+        array += self._array[len(array) :]
+        tip = Tip(entries, array, len(entries), _common_past(descents))
+        if descent.goes_on and len(descents) == 1:
+            tip.was_interrupted = not is_summarised and (old.was_interrupted or old is not previous)
+            old.is_continued = True
+            self._open.pop(old, None)
+        return tip
+
+    def _place(self, entries: list[Entry], descent: _Descent) -> None:
+        """Add the rest of the array. A message that stayed keeps its place and its round."""
+        old, found, _ = descent
+        former = {j: old.entries[i] for i, j in [*((n, n) for n in range(found.identical, found.shared)), *found.kept]}
+        if found.dropped and (summary := self._summary_position()) is not None and summary not in former:
+            later = (i - 1 for i, j in found.kept if j > summary)
+            former[summary] = old.entries[max(next(later, old.length - 1), 0)]
+        for position, message in enumerate(self._array[len(entries) :], len(entries)):
+            before = entries[-1] if entries else Entry(message, -1, 0)
+            if position in former:
+                place, round = max(former[position].place, before.place), max(former[position].round, before.round)
+            else:
+                place, round = before.place + 1, before.round + _starts_round(message, entries)
+            entries.append(Entry(message, place, round))
+
+    def _note_copy(self, entries: list[Entry], array: list[Stored]) -> None:
+        self._copies.append((entries, array, len(self._array)))
+        self._copied += len(self._array)
+        while self._copied > _MOST_COPIED and len(self._copies) > _MOST_RIVALS:
+            entries, array, size = self._copies.popleft()
+            self._copied -= size
+            entries.clear()
+            array.clear()
+
+
+def _starts_round(message: Stored, before: Sequence[Entry]) -> bool:
+    if not message.results:
+        return False
+    for entry in reversed(before):
+        earlier = entry.message
+        if earlier.step != message.step:
+            break
+        if earlier.results:
+            return earlier.round != message.round
+    return not (before and before[-1].message.results)
+
+
+def _is_one_turn(messages: Sequence[Stored]) -> bool:
+    return len({(each.step, each.round) for each in messages if each.results}) <= 1
+
+
+def _ending(messages: Sequence[Stored], end: int) -> tuple[str, ...]:
+    return tuple(each.answering for each in messages[max(end - 2, 0) : end])
+
+
+def _common_past(descents: Sequence[_Descent]) -> Past | None:
+    first, *others = map(_inherited, descents)
+    if not others:
+        return first
+    seqs = set.intersection(*({entry.message.seq for entry in _entries_of(other)} for other in others))
+    return _chained([entry for entry in _entries_of(first) if entry.message.seq in seqs], None)
+
+
+def _inherited(descent: _Descent) -> Past | None:
+    old, found, horizon = descent
+    past, straddling = old.past, []
+    while past and past.last_place > horizon:
+        straddling += [entry for entry in past.entries if entry.place <= horizon]
+        past = past.earlier
+    return _chained(straddling + [old.entries[i] for i in found.dropped], past)
+
+
+def _chained(entries: list[Entry], earlier: Past | None) -> Past | None:
+    if not entries:
+        return earlier
+    return Past(entries, earlier, max(*(entry.place for entry in entries), earlier.last_place if earlier else 0))
+
+
+def _entries_of(past: Past | None) -> Iterator[Entry]:
+    while past:
+        yield from past.entries
+        past = past.earlier

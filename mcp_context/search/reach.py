@@ -1,0 +1,142 @@
+"""Which stored records a caller may see, and what it must be told about each."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from mcp_context.config.secrets import mask_secrets
+from mcp_context.errors import InputError, NotFound
+from mcp_context.formats import FORMATS
+from mcp_context.search.timeline import Branch, Timeline, timeline_of
+from mcp_context.store.records import Record
+from mcp_context.store.store import Conversation, Store
+
+
+class Source(NamedTuple):
+    """A record as one caller finds it."""
+
+    conversation: Conversation
+    record: Record
+    is_elsewhere: bool
+    """It may be another conversation's than the caller's."""
+    is_masked: bool
+    is_left_behind: bool
+    """It is not on the branch that asks; or, if it is elsewhere, on the latest one of its conversation."""
+    rounds_ago: int | None
+
+    def shown(self, text: str) -> str:
+        return mask_secrets(text) if self.is_masked else text
+
+
+class Reach:
+    """For the length of one call.
+
+    Args:
+        conversation: Keeps to this conversation, and to the originals of other ones that it carries.
+        cursor: Says which of its branches asks. Without one, the latest.
+        every_branch: A search also finds what was left behind, as it always does without a conversation.
+        for_stranger: Without a conversation: a model asks, and all that it finds may be another's.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        namespace: str,
+        conversation: str | None = None,
+        cursor: str | None = None,
+        *,
+        every_branch: bool = False,
+        for_stranger: bool = False,
+    ) -> None:
+        if cursor is not None and conversation is None:
+            raise InputError("A `cursor` needs the `conversation` of the reply that it came from.")
+        self.store = store
+        self.namespace = namespace
+        self.name = conversation
+        self.is_masked = for_stranger and conversation is None
+        self.every_branch = every_branch or conversation is None
+        self.has_cursor = cursor is not None
+        self._cursor = cursor
+        self._branches: dict[int, tuple[Timeline, Branch | None]] = {}
+
+    def source(self, conversation: Conversation, record: Record) -> Source:
+        is_elsewhere = self.is_masked if self.name is None else conversation.name != self.name
+        timeline, branch = self._branch(conversation, record.seq)
+        if branch is None or (is_elsewhere and self.name is not None):
+            return Source(conversation, record, is_elsewhere, self.is_masked, False, None)
+        if record.kind == "output":
+            is_dated = bool(timeline.twins(self.store, conversation, record))
+            round = timeline.round_of_output(record.seq, branch)
+        else:
+            is_dated, round = True, branch.round_of.get(record.seq)
+        ago = None
+        if round is not None and is_dated:
+            # What the model writes belongs to the round of the results that follow.
+            ago = max(branch.rounds - round - _is_the_models(record), 0)
+        return Source(conversation, record, is_elsewhere, self.is_masked, round is None, ago)
+
+    def open(self, ref: str) -> Source:
+        """Raises NotFound for the ref of a conversation that is out of reach."""
+        try:
+            return self.source(*self.store.owned_record(self.namespace, ref, self.name))
+        except NotFound:
+            if not (carried := self._carried_refs()):
+                raise
+            source = self.source(*self.store.owned_record(self.namespace, ref))
+            # The original of a round gives the refs of its results, and they give that of their call.
+            if ref in carried or any(each.record.ref in carried for each in self.round_of(source)):
+                return source
+            raise
+
+    def _carried_refs(self) -> set[str]:
+        """Those of other conversations that the asking branch has in a placeholder or a gap."""
+        own = None if self.name is None else self.store.conversation(self.namespace, self.name)
+        timeline, branch = self._branch(own) if own else (None, None)
+        if not (timeline and branch):
+            return set()
+        return {ref for seq, refs in timeline.foreign.copy().items() if seq in branch.round_of for ref in refs}
+
+    def carried_places(self) -> dict[str, set[int]]:
+        """By the name of another conversation, the seqs of the records that the asking branch carries."""
+        places: dict[str, set[int]] = {}
+        for ref in sorted(self._carried_refs()):
+            with suppress(NotFound):
+                holder, seq = self.store.locate(self.namespace, ref)
+                places.setdefault(holder.name, set()).add(seq)
+        return places
+
+    def has_on_branch(self, conversation: Conversation, seq: int) -> bool:
+        """False only where that is plain without the record."""
+        timeline, branch = self._branch(conversation, seq)
+        return branch is None or seq in branch.round_of or timeline.is_output(seq)
+
+    def twins(self, source: Source) -> Iterator[Source]:
+        """The same result as a hook stored it, or as an array did."""
+        timeline, _ = self._branch(source.conversation)
+        return self._sources(source.conversation, timeline.twins(self.store, source.conversation, source.record))
+
+    def round_of(self, source: Source) -> list[Source]:
+        """The model's messages with calls and the results, in order, of the round that a record is part of."""
+        timeline, branch = self._branch(source.conversation)
+        messages = timeline.round_around(source.record.seq, branch)
+        calls = [each.seq for each in messages if not each.results][-sum(len(each.results) for each in messages) - 1 :]
+        results = [seq for each in messages for seq in each.results]
+        found = self._sources(source.conversation, [*calls, *results])
+        return [each for each in found if each.record.kind == "result" or each.record.calls()]
+
+    def _sources(self, conversation: Conversation, seqs: list[int]) -> Iterator[Source]:
+        records = (self.store.record_at(conversation.id, seq) for seq in seqs)
+        return (self.source(conversation, record) for record in records if record)
+
+    def _branch(self, conversation: Conversation, seq: int = -1) -> tuple[Timeline, Branch | None]:
+        if conversation.id not in self._branches or self._branches[conversation.id][0].length <= seq:
+            if conversation.length <= seq:  # stored during this call
+                conversation = self.store.conversation_by_id(conversation.id) or conversation
+            timeline = timeline_of(self.store, conversation)
+            cursor = self._cursor if conversation.name == self.name else None
+            self._branches[conversation.id] = timeline, timeline.branch(cursor)
+        return self._branches[conversation.id]
+
+
+def _is_the_models(record: Record) -> bool:
+    return record.kind == "message" and FORMATS[record.meta["format"]].read(record.body).role == "model"
