@@ -6,6 +6,7 @@ finds every value identical to its twin, and so neither descends nor calls an ob
 
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import is_dataclass
 from typing import Any
 
 from mcp_context.jsontext import common_prefix
@@ -35,6 +36,8 @@ class Watch:
     def __init__(self) -> None:
         self.messages: list[Any] = []
         self.saw_bytes = False
+        self.opaque: set[int] = set()
+        """The indexes of the messages that hold something else, which may change unnoticed."""
         self._containers = _Column()
         self._objects = _Column()
         """They are asked for their `__dict__` each time, since Pydantic may give them another."""
@@ -58,6 +61,7 @@ class Watch:
     def head(self, count: int) -> "Watch":
         head = Watch()
         head.messages, head.saw_bytes = self.messages[:count], self.saw_bytes
+        head.opaque = {index for index in self.opaque if index < count}
         head._containers, head._objects = self._containers.head(count), self._objects.head(count)
         return head
 
@@ -75,7 +79,15 @@ class Watch:
                 pending += value
             elif isinstance(value, bytes):
                 self.saw_bytes = True
-            elif hasattr(value, "model_dump") and hasattr(value, "__dict__"):
+            elif (hasattr(value, "model_dump") or is_dataclass(type(value))) and hasattr(value, "__dict__"):
                 self._objects.live.append(value)
                 self._objects.copies.append(dict(vars(value)))
                 pending += (*vars(value).values(), getattr(value, "__pydantic_extra__", None))
+            elif not _is_immutable(value):
+                self.opaque.add(len(self.messages) - 1)
+
+
+def _is_immutable(value: object) -> bool:
+    """Only such things, as a date or a `Decimal`, are hashed by their value."""
+    hasher: object = type(value).__hash__
+    return hasher is not None and hasher is not object.__hash__
