@@ -8,7 +8,7 @@ def run(location, conversations=10_000):
     import psutil
 
     figures = {}
-    with Server(location) as server:
+    with Server(location, "--memory-mb", "50") as server:
         for number in range(1, conversations + 1):
             name = f"talk{number}"
             messages = talk.conversation(name, 4, lines=20)

@@ -6,7 +6,7 @@ from benchmarks.stress import talk
 from mcp_context import Engine
 
 _ROUNDS, _TURNS = 20, 3
-_TEXT = talk.output("turns", 12)
+_TEXT = talk.output("turns", 25)
 
 
 def run(location, counts=(10, 200, 2000)):
@@ -19,6 +19,7 @@ def run(location, counts=(10, 200, 2000)):
             for turn in range(_TURNS + 1):
                 for number in range(count):
                     messages = talk.with_results(f"{number}/{n}\n{_TEXT}" for n in range(_ROUNDS + turn))
+                    messages[1]["content"] = f"This is {number}."  # or each would be a fork of the one before
                     start = time.process_time()
                     engine.fit_context(messages, conversation=f"talk{number}", context_window=10**6)
                     spent[turn] += time.process_time() - start

@@ -9,5 +9,5 @@ NAME_CHARS = 512
 # Some hosts cut an MCP reply at 10 KB or 256 lines.
 PAGE_BYTES = 10_000
 PAGE_LINES = 250
-MEMORY_MB = 512
+MEMORY_MB = 1024
 """The default for the conversations that a process keeps in memory."""

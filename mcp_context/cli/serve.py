@@ -37,7 +37,7 @@ def serve(
     private_tools: PrivateToolsOption = None,
     private_paths: PrivatePathsOption = None,
     max_bytes: MaxBytesOption = None,
-    memory_mb: Annotated[int | None, Option(help="Memory for the conversations in use, in MB. Default: 512.")] = None,
+    memory_mb: Annotated[int | None, Option(help="Memory for the conversations in use, in MB. Default: 1024.")] = None,
     hooks: Annotated[bool | None, Option("--hooks", help="Add the tool that coding agents' hooks call.")] = None,
     repository: Annotated[
         bool | None,

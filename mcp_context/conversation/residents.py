@@ -15,12 +15,12 @@ from mcp_context.store.store import Conversation
 Key = tuple[str, str]
 """A namespace and a name."""
 
-_IDLE_SECONDS = 3600
+_IDLE_SECONDS = 600
 _MOST_REMEMBERED = 20_000
-# Fitted to what tracemalloc counts. Besides an original, a session holds its plain text and the names in it.
-_SESSION_BYTES, _ORIGINAL_BYTES, _COPIES = 16_000, 2_500, 2
-_BYTES_PER_TOKEN = 4
-_MEDIA_CHARS = 8_000
+# Fitted to what tracemalloc counts. A session shares an original's strings, copies its dicts and lists, and derives its
+# plain text and the names in it.
+_SESSION_BYTES, _ORIGINAL_BYTES = 16_000, 1_600
+_CONTAINER_COPIES, _DERIVED_BYTES_PER_TOKEN = 1.5, 6
 
 
 @dataclass(slots=True)
@@ -85,16 +85,12 @@ class Residents:
 
 
 def _footprint(record: Record) -> int:
-    values, media = [record.body], 0
+    size: float = _ORIGINAL_BYTES + _DERIVED_BYTES_PER_TOKEN * record.meta["tokens"] if record.ref else 0
+    values = [record.body]
     for value in values:
-        if type(value) is dict:
-            values += value.values()
-        elif type(value) is list:
-            values += value
-        elif type(value) is str and len(value) > _MEDIA_CHARS and value.find(" ", 0, _MEDIA_CHARS) < 0:
-            media += len(value)  # base64, of which there is one copy
-    # A session holds a private result, though its record does not.
-    private: int = _BYTES_PER_TOKEN * record.meta["tokens"] if record.meta.get("private") else 0
-    return (
-        _COPIES * (sum(map(sys.getsizeof, values)) - media) + media + private + (_ORIGINAL_BYTES if record.ref else 0)
-    )
+        if isinstance(value, dict | list):
+            size += _CONTAINER_COPIES * sys.getsizeof(value)
+            values += value.values() if isinstance(value, dict) else value
+        else:
+            size += sys.getsizeof(value)
+    return round(size)

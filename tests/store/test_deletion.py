@@ -1,13 +1,15 @@
 import random
+import time
 from contextlib import closing
 
 import pytest
 
 from benchmarks.stress import talk
+from benchmarks.stress.servers import processes
 from mcp_context import Engine, NotFound
 from mcp_context.search import index
 from mcp_context.store.store import open_store
-from tests.store.support import count, files_in, fold, output, rows
+from tests.store.support import count, exported, files_in, fold, output, rows
 
 _VALUES = [
     "SELECT r.meta, r.body, b.data FROM records r LEFT JOIN blobs b ON b.digest = r.digest WHERE conversation = ?",
@@ -45,6 +47,25 @@ def test_no_piece_of_a_deleted_conversation_is_left_in_the_files(path):
             assert any(traces(path.parent, *values))
             store.delete("default", [each.name for each in doomed])
             assert not any(traces(path.parent, *values)) and path.stat().st_size < size
+
+
+def test_copies_that_sqlite_leaves_when_it_rearranges_pages_are_wiped(path):
+    """Each deletion moves the rows of the conversations that remain, and `secure_delete` misses their old places."""
+    chance, secrets = random.Random(0), {f"talk{number}": [] for number in range(12)}
+    with closing(open_store(path)) as store, closing(open_store(path)) as other:
+        with store.database.writing():
+            for name in chance.choices(list(secrets), k=3000):
+                store.add("default", name, [output(chance.randbytes(chance.choice([40, 100, 400, 600])).hex())])
+        for name, pieces in secrets.items():
+            query = "SELECT body FROM records WHERE conversation = ? AND body IS NOT NULL"
+            pieces += [body[-24:] for (body,) in rows(store, query, store.existing("default", name).id)]
+        kept = [secrets.popitem()[0] for _ in range(4)]
+        before = exported(other)
+        store.delete("default", list(secrets))
+        data = b"".join(files_in(path.parent).values())
+        assert not [piece for pieces in secrets.values() for piece in pieces if piece in data]
+        assert exported(other) == {name: before[name] for name in kept}
+        assert rows(other, "PRAGMA integrity_check") == [("ok",)]
 
 
 def test_the_word_index_forgets_a_deleted_conversation(path):
@@ -92,3 +113,65 @@ def test_a_mirror_goes_with_its_conversation_whoever_deletes_it(store, tmp_path)
     Engine(store).delete_conversation("doomed")
     [left] = mirror.iterdir()
     assert b"public" in (left / "history.jsonl").read_bytes()
+
+
+def write_and_search(path, stop):
+    with Engine(path) as engine:
+        written = {}
+        while not stop.is_set() or not written:
+            text = talk.output(f"busy{len(written)}", 200)
+            written[engine.archive_output(text, conversation="busy").ref] = text
+            index.update(engine.store, "default")
+        assert all(engine.original(ref)[0].text == text for ref, text in written.items())
+
+
+def test_deleting_beside_another_processs_writes_leaves_no_trace_and_harms_nothing(path):
+    chance, stop = random.Random(1), processes.Event()
+    with closing(open_store(path)) as store:
+        with store.database.writing():
+            # More pages than one step wipes.
+            store.add("default", "large", [output(chance.randbytes(4_000_000).hex())])
+            for _ in range(600):
+                store.add("default", f"talk{chance.randrange(6)}", [output(chance.randbytes(200).hex(" ", 4))])
+        doomed = [store.existing("default", f"talk{number}") for number in range(6)]
+        bodies = [
+            row[0] for each in doomed for row in rows(store, "SELECT body FROM records WHERE conversation = ?", each.id)
+        ]
+        writer = processes.Process(target=write_and_search, args=(path, stop))
+        writer.start()
+        try:
+            while not store.conversation("default", "busy") and writer.is_alive():
+                time.sleep(0.01)
+            for each in doomed:
+                store.delete("default", [each.name])
+        finally:
+            stop.set()
+            writer.join()
+        assert writer.exitcode == 0 and rows(store, "PRAGMA integrity_check") == [("ok",)]
+        assert not any(traces(path.parent, [body[-100:] for body in bodies], []))
+
+
+def test_a_store_that_another_tool_has_rebuilt_is_cleaned_too(path):
+    with closing(open_store(path)) as store:
+        rows(store, "PRAGMA auto_vacuum=NONE")
+        rows(store, "VACUUM")
+        values = stored_values(store, [store.add("default", "doomed", [output(talk.output("secret", 400))])])
+        size = store.database.disk_bytes()
+        store.delete("default", ["doomed"])
+        assert not any(traces(path.parent, values, [])) and path.stat().st_size < size
+
+
+def open_and_close(path):
+    open_store(path).close()
+
+
+def test_a_deletion_leaves_the_locks_of_the_processs_other_stores_in_place(path):
+    """Without them, the next process to close the store would take itself for the last, and remove the log."""
+    with closing(open_store(path)) as store:
+        store.add("default", "doomed", [output("text")])
+        with closing(open_store(path)) as other:
+            other.delete("default", ["doomed"])
+        visitor = processes.Process(target=open_and_close, args=(path,))
+        visitor.start()
+        visitor.join()
+        assert visitor.exitcode == 0 and path.with_name("history.db-wal").exists()
