@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 from mcp_context.api import limits
 from mcp_context.search import labels
-from mcp_context.search.hits import Hit, clipped
-from mcp_context.search.meaning import findable_text
+from mcp_context.search.hits import Hit
 
 _READ_BEFORE, _READ_LINES = 5, 30
 _AFTER_LONE_HIT = 3
 _MOST_EQUAL, _LISTED_EQUAL = 1000, 5
-_EQUAL_BYTES = 70
+_READ_CHARS = 2000
+"""A page read from an offset has at least so many."""
+_EQUAL_BYTES = 90
 """The most that it takes to list a line's equals."""
 _GUTTER = re.compile(r" *(\d{1,7})(?:→|\t|\| )")
 
@@ -23,8 +24,8 @@ class _Block:
         self.ref = first.record.ref
         self.label, self.when = labels.of_hit(first.source), labels.when(first.source, now)
         self.hits: list[Hit] = []
-        self.equal_lines: dict[str, list[int]] = {}
-        """By the text of a hit, the later lines that say the same."""
+        self.equals: dict[tuple[str, bool], list[int]] = {}
+        """By a hit's `_wording`, the lines or else the offsets of the later ones that say the same."""
 
     @property
     def heading(self) -> str:
@@ -32,20 +33,19 @@ class _Block:
 
     def written(self) -> Iterator[str]:
         yield self.heading
-        shown_to = readable_to = 0
+        shown, opened = set[int](), None
         for hit, following in zip(self.hits, [*self.hits[1:], None], strict=True):
             for number, matches, text in hit.numbered():
-                is_next_hit = following and following.offset is None and number >= following.line
-                if matches or hit.offset is not None or (number > shown_to and not is_next_hit):
+                is_next_hit = following and following.offset is None and number >= following.line > hit.line
+                if matches or hit.offset is not None or not (number in shown or is_next_hit):
                     yield _row(number, matches, text)
-                    shown_to = number
-            if equal := self.equal_lines.get(hit.text):
+                    shown.add(number)
+            if equal := self.equals.get(_wording(hit)):
                 more = f" and {len(equal) - _LISTED_EQUAL} more" if len(equal) > _LISTED_EQUAL else ""
-                yield f"  (also at line {', '.join(map(str, equal[:_LISTED_EQUAL]))}{more})"
-            # One call shows how to open any numbered line of the record.
-            if not readable_to or hit.offset is not None or (_has_other_number(hit) and hit.line > readable_to):
-                yield _call(hit)
-                readable_to = max(hit.line - _READ_BEFORE, 1) + _READ_LINES - 1
+                unit = "line" if hit.offset is None else "offset"
+                yield f"  (also at {unit} {', '.join(map(str, equal[:_LISTED_EQUAL]))}{more})"
+            if not (opened and _is_in_reach(hit, opened)):
+                yield _call(opened := hit)
 
 
 def pages(hits: Iterator[Hit], room: int, most_hits: int, now: float) -> Iterator[tuple[str, bool]]:
@@ -55,8 +55,8 @@ def pages(hits: Iterator[Hit], room: int, most_hits: int, now: float) -> Iterato
     is_first_page = True
     for hit in hits:
         block = blocks.get(hit.record.ref)
-        if block and hit.text in block.equal_lines and _is_bare(hit) and merged < _MOST_EQUAL:
-            block.equal_lines[hit.text].append(hit.line)
+        if block and _wording(hit) in block.equals and _is_bare(hit) and merged < _MOST_EQUAL:
+            block.equals[_wording(hit)].append(hit.line if hit.offset is None else hit.offset)
             merged += 1
             continue
         block = block or _Block(hit, now)
@@ -72,7 +72,7 @@ def pages(hits: Iterator[Hit], room: int, most_hits: int, now: float) -> Iterato
         blocks[block.ref] = block
         block.hits.append(hit)
         if _is_bare(hit):
-            block.equal_lines[hit.text] = []
+            block.equals[_wording(hit)] = []
         size, lines, count = size + own_size, lines + own_lines, count + 1
     if is_first_page and count == 1 and not merged:
         (block,) = blocks.values()
@@ -95,16 +95,17 @@ def _written(blocks: dict[str | None, _Block]) -> str:
     return "\n".join(lines)
 
 
+def _wording(hit: Hit) -> tuple[str, bool]:
+    return hit.text, hit.offset is None
+
+
 def _is_bare(hit: Hit) -> bool:
-    return hit.offset is None and not (hit.before or hit.after)
+    return not (hit.before or hit.after)
 
 
 def _with_what_follows(hit: Hit) -> Hit:
     """A lone hit is most often a heading, a name or the start of an error, and the answer is just below."""
-    if not _is_bare(hit):
-        return hit
-    lines = hit.source.shown(findable_text(hit.record)).rstrip().split("\n", hit.line + _AFTER_LONE_HIT)
-    return hit._replace(after=[*map(clipped, lines[hit.line : hit.line + _AFTER_LONE_HIT])])
+    return hit._replace(after=hit.lines_after(_AFTER_LONE_HIT)) if _is_bare(hit) else hit
 
 
 def _fitted(hit: Hit, room: int) -> tuple[Hit, int, int]:
@@ -125,9 +126,12 @@ def _row(number: int, matches: bool, text: str) -> str:
     return f"{number}{':' if matches else '-'} {text[gutter.end() if gutter else 0 :]}"
 
 
-def _has_other_number(hit: Hit) -> bool:
+def _is_in_reach(hit: Hit, opened: Hit) -> bool:
+    """Whether the call printed for an earlier hit also opens this one, or shows how to by its line's number."""
+    if hit.offset is not None or opened.offset is not None:
+        return hit.offset is not None and opened.offset is not None and 0 <= hit.offset - opened.offset < _READ_CHARS
     gutter = _GUTTER.match(hit.text)
-    return bool(gutter and int(gutter[1]) != hit.line)
+    return not gutter or int(gutter[1]) == hit.line or 0 <= hit.line - opened.line < _READ_LINES - _READ_BEFORE
 
 
 def _call(hit: Hit) -> str:

@@ -1,6 +1,7 @@
 """The matches in one record's text."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from mcp_context.search.meaning import Searched
@@ -24,6 +25,8 @@ class Hit(NamedTuple):
     """For a line so long that `text` is only a part of it: the character of the original at which that part starts."""
     before: list[str]
     after: list[str]
+    lines_after: Callable[[int], list[str]]
+    """Gives so many of the lines that follow; none where `text` stops before the end of its own."""
     is_in_string: bool = False
     """The lines around it are those of a JSON string, which in the original are all on its line."""
 
@@ -52,11 +55,6 @@ def hits_in(source: Source, text: str, pattern: Pattern, context: int) -> Iterat
         yield from (hit for _, hit in _matches(source, searched.written.encode(), pattern, context))
 
 
-def clipped(line: str) -> str:
-    text = line.encode()
-    return _clipped(text, 0, len(text))
-
-
 def _in_meaning(source: Source, searched: Searched, pattern: Pattern, context: int) -> Iterator[Hit]:
     written, lines = searched.written, searched.written.removesuffix("\n").split("\n")
     line, counted, last_line = 1, 0, 0
@@ -67,10 +65,17 @@ def _in_meaning(source: Source, searched: Searched, pattern: Pattern, context: i
         if len(own) > LONG_LINE_BYTES:
             yield hit._replace(line=line, offset=offset, is_in_string=True)
         elif line != last_line:
-            before, after = lines[max(line - 1 - context, 0) : line - 1], lines[line : line + context]
+            before, after = (
+                _some_of(lines, max(line - 1 - context, 0), min(context, line - 1)),
+                partial(_some_of, lines, line),
+            )
             text = own if pattern.regex.search(own.encode()) else hit.text
-            yield Hit(source, line, text, None, [*map(clipped, before)], [*map(clipped, after)])
+            yield Hit(source, line, text, None, before, after(context), after)
         last_line = line
+
+
+def _some_of(lines: list[str], start: int, count: int) -> list[str]:
+    return [_clipped(line, 0, len(line)) for line in map(str.encode, lines[start : start + count])]
 
 
 def _matches(
@@ -97,7 +102,9 @@ def _matches(
             left = max(left, counted)
             characters, counted = characters + len(text[counted:left].decode()), left
         shown = "…" * (left > start) + text[left:right].decode() + "…" * (right < end)
-        yield characters, Hit(source, line, shown, characters if is_long else None, *_around(text, start, end, context))
+        before, after = _before(text, start, context), _after(text, end, context)
+        lines_after = partial(_after, text, end if right == end else len(text))
+        yield characters, Hit(source, line, shown, characters if is_long else None, before, after, lines_after)
 
 
 def _word_start(text: bytes, least: int, position: int) -> int:
@@ -112,16 +119,20 @@ def _word_end(text: bytes, position: int, most: int) -> int:
     return position + len(nearby) - rest if rest or len(nearby) < _WORD_BYTES else _boundary(text, position)
 
 
-def _around(text: bytes, start: int, end: int, count: int) -> tuple[list[str], list[str]]:
+def _before(text: bytes, start: int, count: int) -> list[str]:
     before: list[str] = []
-    after: list[str] = []
     while len(before) < count and start:
         stop, start = start - 1, text.rfind(b"\n", 0, start - 1) + 1
         before.insert(0, _clipped(text, start, stop))
+    return before
+
+
+def _after(text: bytes, end: int, count: int) -> list[str]:
+    after: list[str] = []
     while len(after) < count and end + 1 < len(text):
         begin, end = end + 1, _line_end(text, end + 1)
         after.append(_clipped(text, begin, end))
-    return before, after
+    return after
 
 
 def _clipped(text: bytes, start: int, end: int) -> str:

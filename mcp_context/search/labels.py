@@ -7,7 +7,10 @@ from mcp_context import jsontext
 from mcp_context.search.reach import Source
 from mcp_context.store.records import describe
 
-_HOW_IT_RAN = re.compile(r", (?:workdir|yield_time_ms|max_output_tokens|timeout(?:_ms)?|login): [^,]*?(?=, \w+: |\)$)")
+_HOW_IT_RAN = re.compile(
+    r", (?:workdir|yield_time_ms|max_output_tokens|timeout(?:_ms)?|login): [^,]*?(?=, \w+: |(?:, \w*…)?\)$)(?:, \w*…)?"
+)
+_LAST_WORD = re.compile(r"[^\s(]*…\)$")
 _EXIT = re.compile(
     r"(?im)^\[?(?:(?:process|command) (?:exited|finished) with (?:exit )?code|exit code:?|<returncode>) ?(-?\d{1,3})\b"
 )
@@ -17,7 +20,9 @@ _LAST_DATE = 32_000_000_000
 
 
 def of_call(source: Source) -> str:
-    return source.shown(jsontext.well_formed(describe(source.record)))
+    label = jsontext.well_formed(describe(source.record))
+    # The start of a secret at which a label was cut no longer has a secret's shape.
+    return source.shown(_LAST_WORD.sub("…)", label) if source.is_masked else label)
 
 
 def of_original(source: Source, now: float) -> str:

@@ -178,9 +178,11 @@ class Lineage:
         words = [self._words(tip.messages[-_TELLING_MESSAGES:]) & said for tip in rivals]
         scores = [len(own.difference(*(other for other in words if other is not own))) for own in words]
         runner_up, best = sorted(scores)[-2:]
-        if best > 2 * runner_up:
+        take_turns = any(tip.was_interrupted for tip in rivals)
+        may_lack_its_own = take_turns and len(rivals) >= _MOST_RIVALS
+        if best > max(2 * runner_up, 1) and not may_lack_its_own:
             return [rivals[scores.index(best)]]
-        return rivals if any(tip.was_interrupted for tip in rivals) else rivals[:1]
+        return rivals if take_turns else rivals[:1]
 
     def _words(self, messages: Sequence[Stored]) -> set[str]:
         return {word for message in messages for word in _WORD.findall(self._read(message).text)}
@@ -222,8 +224,11 @@ class Lineage:
     def _note_copy(self, entries: list[Entry], array: list[Stored]) -> None:
         self._copies.append((entries, array, len(self._array)))
         self._copied += len(self._array)
-        while self._copied > _MOST_COPIED and len(self._copies) > _MOST_RIVALS:
-            entries, array, size = self._copies.popleft()
+        while self._copied > _MOST_COPIED and len(self._copies) > 2 * _MOST_RIVALS:
+            entries, array, size = oldest = self._copies.popleft()
+            if any(tip.entries is entries for tip in self._open):
+                self._copies.append(oldest)
+                continue
             self._copied -= size
             entries.clear()
             array.clear()

@@ -28,7 +28,8 @@ _LATER_VALUE = re.compile(rf"(?m)^(?:{_OPENING.pattern})")
 _RESULT_KEYS = frozenset({"content", "structuredContent", "isError", "_meta"})
 _SYNTAX = (
     "The syntax is JMESPath, not jq: length(items), items[0], items[:5].name, items[?state=='open'].id, "
-    'items[?total > `100`].{id: id, total: total}, sum(items[].total), keys(@), "odd-key".'
+    'items[?total > `100`].{id: id, total: total}, sum(items[].total), keys(@), "odd-key", '
+    "from_json(body).id."
 )
 _TOO_MUCH = "`query` needs too much time or memory. Ask for less, such as one field of a slice: items[:100].id."
 _decode_from = json.JSONDecoder(strict=False).raw_decode
@@ -80,6 +81,10 @@ class _Functions(Functions):
         if len(separator) * len(array) > self._room:
             raise InputError(_TOO_MUCH)
         return separator.join(array)
+
+    @signature({"types": ["string"]})
+    def _func_from_json(self, text: str) -> Any:
+        return json.loads(text)
 
 
 class _Bounded(TreeInterpreter):
@@ -171,6 +176,8 @@ def _masked_under(key: str, value: Any) -> Any:
 def _shape(value: Any, depth: int = 3) -> str:
     if isinstance(value, list):
         return f"[{len(value)} × {_shape(value[0], depth)}]" if value else "[]"
+    if isinstance(value, str) and _OPENING.match(value):
+        return "string for from_json()"
     if not isinstance(value, dict):
         return {str: "string", bool: "boolean", type(None): "null"}.get(type(value), "number")
     fields = [f"{key[:40]}: {_shape(value[key], depth - 1)}" for key in list(value)[: _MOST_KEYS if depth else 0]]

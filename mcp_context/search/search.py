@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from mcp_context.config.policy import is_named, is_retrieval
+from mcp_context.config.policy import is_named
 from mcp_context.errors import NotFound
 from mcp_context.search import wording
 from mcp_context.search.candidates import candidates
@@ -68,9 +68,7 @@ def _among(reach: Reach, name: str | None, pattern: Pattern, seqs: set[int] | No
 
 
 def _is_wanted(record: Record, tool: str | None) -> bool:
-    """Answers of the retrieval tools are copies of other history."""
-    own = record.meta.get("tool", "")
-    return is_named(own, (tool,)) if tool else not is_retrieval(own)
+    return is_named(record.meta.get("tool", ""), (tool,)) if tool else not record.is_retrieved()
 
 
 def _hits_once(reach: Reach, source: Source, pattern: Pattern, tool: str | None, context: int) -> Iterator[Hit]:

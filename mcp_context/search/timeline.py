@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import Any, NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
-from mcp_context.config.policy import is_retrieval
 from mcp_context.errors import StaleCursor, StoreError
 from mcp_context.formats import FORMATS
 from mcp_context.search import wording
@@ -197,7 +196,7 @@ class Timeline:
             if record.kind == "output":
                 for sign in (str(record.ref), wording.ends(record.body)):
                     self._awaited.setdefault(sign, deque()).append(record.seq)
-            elif record.kind == "result" and not is_retrieval(record.meta["tool"]):
+            elif record.kind == "result" and not record.is_retrieved():
                 self._pair(record, step_of.get(record.seq, 0))
             self._paired_length = record.seq + 1
 

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import islice
@@ -20,7 +21,9 @@ _MOST_HITS = 1000
 """For each word, the newest. A word with more says little about which line is best."""
 _ELSEWHERE_IN_RECORD = 0.3
 """What a word counts for a line when only another line of its record has it."""
-_NEARBY_CHARS = 200
+_DISCOUNT = 0.96
+"""For a long line, and for further lines of one record, so that neither fills the page."""
+_USUAL_LINE_CHARS, _NEARBY_CHARS = 80, 200
 _WORD = re.compile(r"\w+")
 _PART_OF_NAME = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _ESCAPE = re.compile(r"\\[a-zA-Z]|\(\?[a-zA-Z]+")
@@ -62,12 +65,17 @@ def best_first(text: str, find: Find) -> Iterator[Hit]:
         records[word] = {hit.record.ref for hit in own}
         hits |= {(hit.record.ref, hit.line, (hit.offset or 0) // _NEARBY_CHARS): hit for hit in own}
 
-    def rank(hit: Hit) -> tuple[float, float, int, int, int]:
+    def score(hit: Hit) -> float:
         shares = (word.is_in(hit.text) or _ELSEWHERE_IN_RECORD * (hit.record.ref in records[word]) for word in words)
-        score = sum(weights[word] * share for word, share in zip(words, shares, strict=True))
-        return -score, -hit.record.at, -hit.record.seq, hit.line, hit.offset or 0
+        total = sum(weights[word] * share for word, share in zip(words, shares, strict=True))
+        return total * _DISCOUNT ** (len(hit.text) // _USUAL_LINE_CHARS)
 
-    return iter(sorted(hits.values(), key=rank))
+    newest_first = sorted(hits.values(), key=lambda hit: (-hit.record.at, -hit.record.seq, hit.line, hit.offset or 0))
+    scored, earlier = [], Counter[str | None]()
+    for own_score, hit in sorted(((score(hit), hit) for hit in newest_first), key=lambda pair: -pair[0]):
+        scored.append((own_score * _DISCOUNT ** min(earlier[hit.record.ref] // 2, 3), hit))
+        earlier[hit.record.ref] += 1
+    return (hit for _, hit in sorted(scored, key=lambda pair: -pair[0]))
 
 
 def with_all(pattern: str, find: Find) -> Iterator[Hit]:

@@ -61,6 +61,11 @@ class Record(NamedTuple):
 
         return FORMATS[self.meta["format"]].read(self.body).calls if self.kind == "message" else []
 
+    def is_retrieved(self) -> bool:
+        """Whether it is an answer of our retrieval tools, and so a copy of other history."""
+        arguments = dict.fromkeys(re.findall(r"(?:^|, )(\w+): ", self.meta.get("call", "")))
+        return is_retrieval(self.meta.get("tool", ""), arguments)
+
     def text_without_retrieval(self) -> str:
         """A message's text with blanks for its calls to the retrieval tools, so that all else keeps its place."""
         text = self.text()

@@ -205,6 +205,20 @@ def test_the_next_pages_call_names_only_what_the_clients_schema_has(engine):
     assert found.endswith('[More hits: grep_history(pattern="hit", page=2)]')
 
 
+def test_a_branch_that_waits_keeps_its_past_while_others_fill_the_memory(engine, monkeypatch):
+    monkeypatch.setattr("mcp_context.search.lineage._MOST_COPIED", 0)
+    cursors = []
+    for first in range(40):
+        cursors.append(send(engine, OPENAI.opening() + OPENAI.rounds(3, first, lines=1)))
+        if first == 2:
+            send(engine, OPENAI.opening("Another task") + OPENAI.rounds(2, 100))
+            waiting = send(engine, OPENAI.opening("Another task") + OPENAI.rounds(2, 101))
+    assert ages(engine, "fact_") == list(range(42))
+    assert ages(engine, "fact_", cursor=waiting) == [0, 1, 2]
+    with pytest.raises(InputError, match="stale cursor"):
+        grep(engine, "fact_", cursor=cursors[1])
+
+
 def test_what_two_users_say_beside_equal_results_stays_apart(engine):
     *start, results = ANTHROPIC.conversation(1)
     for name in ("alice", "bobby"):

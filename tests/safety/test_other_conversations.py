@@ -7,7 +7,7 @@ import pytest
 
 from mcp_context import Engine, NotFound
 from tests.core.dialects import OPENAI, Use, output
-from tests.core.support import refs_in
+from tests.core.support import read_calls, refs_in
 
 KEY = "ghp_" + "a1B2" * 9
 
@@ -53,6 +53,12 @@ def test_a_secret_is_masked_and_cannot_be_guessed(engine, padding, written):
     assert KEY in engine.grep_history("pushed", conversation="old")
 
 
+def test_a_label_that_is_cut_in_a_secret_shows_none_of_it(engine):
+    store(engine, "pushed", arguments={"command": f"{'x' * 165} {KEY}"})
+    assert KEY[:8] in engine.grep_history("pushed", conversation="old")
+    assert KEY[:8] not in engine.grep_history("pushed")
+
+
 def test_a_query_cannot_guess_a_secret(engine):
     store(engine, json.dumps([{"user": "ann", "password": "hunter22", "note": f"has {KEY}"}]))
     (ref,) = refs_in(engine.grep_history("ann"))
@@ -78,6 +84,14 @@ def test_a_conversation_reads_and_finds_the_originals_whose_placeholders_it_carr
     assert "No matches" in engine.grep_history("fact_2", conversation="new")
     with pytest.raises(NotFound, match="Unknown ref"):
         engine.read_history(other, conversation="new")
+
+
+def test_a_conversation_reads_the_original_whose_gap_marker_it_carries(engine):
+    messages = OPENAI.opening() + OPENAI.round(Use("a", f"{output(1, 900)}\nthe middle\n{output(2, 900)}"))
+    cut = engine.fit_context(messages, conversation="old", context_window=10**6)
+    engine.fit_context(cut.messages, conversation="new", context_window=10**6)
+    (call,) = read_calls(engine.grep_history("^the middle$", conversation="new"))
+    assert "the middle" in engine.read_history(**call, conversation="new").text
 
 
 def test_naming_a_ref_does_not_open_it(engine):
