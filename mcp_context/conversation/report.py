@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from mcp_context import jsontext
+from mcp_context.conversation import text_results
 from mcp_context.conversation.decisions import Card, Chapter, Cut, Note, Omission, Summary
 from mcp_context.conversation.draft import Draft
 from mcp_context.conversation.elsewhere import Whereabouts
@@ -56,6 +57,8 @@ def note(draft: Draft, whereabouts: Callable[[str], Whereabouts]) -> str:
     if foreign := branch.foreign:
         state = _WHEREABOUTS[whereabouts(next(iter(foreign)).foreign or "")]
         notes.append(f"{len(foreign)} placeholders are from another or earlier conversation; their originals {state}.")
+    if text_results.ends_with_one(branch):
+        notes.append(text_results.REMARK)
     return " ".join(notes) or "Nothing needed to change."
 
 
