@@ -13,4 +13,6 @@ def _no_access_to_the_users_own_data(tmp_path_factory):
                 patch.delenv(name)
         for name in ("HOME", "USERPROFILE", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
             patch.setenv(name, str(home))
+        # The Agents SDK reads this once, in whichever test first uses it, and would upload its traces.
+        patch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
         yield
