@@ -32,6 +32,7 @@ class Stored(NamedTuple):
     """The step that brought it."""
     round: int
     """Within that step's array."""
+    format: str
 
 
 class Said(NamedTuple):
@@ -73,18 +74,19 @@ def overlap(old: Sequence[Stored], new: Sequence[Stored], read: Reader) -> Overl
     while shared < min(len(old), len(new)) and old[shared].key == new[shared].key:
         shared += 1
     pairs = matched(old[shared:], new[shared:], shared)
-    last_whole = max((j for i, j in pairs if old[i].results and old[i].key == new[j].key), default=-1)
+    whole = {j for i, j in pairs if _is_whole(old[i], new[j], read)}
+    last_whole = max((j for j in whole if new[j].results), default=-1)
     kept = [
         (i, j)
         for i, j in pairs
-        if old[i].key == new[j].key or (j < len(new) - 1 and _is_shortened(old[i], new[j], j < last_whole, read))
+        if j in whole or (j < len(new) - 1 and _is_shortened(old[i], new[j], j < last_whole, read))
     ]
     end, dropped = len(kept), []
     evidence = _Evidence()
     for index in reversed(range(len(kept))):
         i, j = kept[index]
-        evidence.add(old[i], new[j], is_last=i == len(old) - 1)
-        if old[i].key != new[j].key:
+        evidence.add(old[i], is_whole=j in whole, is_last=i == len(old) - 1)
+        if j not in whole:
             dropped.append(i)
         before = kept[index - 1] if index else (shared - 1, shared - 1)
         gone, put = range(before[0] + 1, i), new[before[1] + 1 : j]
@@ -119,10 +121,10 @@ class _Evidence:
         self._messages = self._results = self._whole_results = 0
         self._has_unique_id = self._has_last = False
 
-    def add(self, old: Stored, new: Stored, *, is_last: bool) -> None:
+    def add(self, old: Stored, *, is_whole: bool, is_last: bool) -> None:
         self._messages += 1
         self._results += bool(old.results)
-        self._whole_results += bool(old.results) and old.key == new.key
+        self._whole_results += bool(old.results) and is_whole
         self._has_unique_id |= old.has_unique_id
         self._has_last |= is_last
 
@@ -147,6 +149,8 @@ def _replaced(old: Sequence[Stored], gone: range, put: Sequence[Stored], read: R
         if not others or any(_is_notice(each, read) for each in others):
             return list(gone), True
         put = others
+    if len(put) == len(gone) and all(each.format != old[i].format for i, each in zip(gone, put, strict=True)):
+        return [], True  # converted for another provider
     if len(put) == len(gone):  # edited, unless the host emptied a call's arguments
         shorter = (i for i, each in zip(gone, put, strict=True) if each.tokens < old[i].tokens and not each.results)
         return [i for i in shorter if i + 1 < len(old) and old[i + 1].results], False
@@ -159,6 +163,10 @@ def _is_notice(message: Stored, read: Reader) -> bool:
     said = read(message)
     is_remark = len(said.text) <= _NOTICE_CHARS and said.text.startswith(("[", "<", "("))
     return not message.results and (said.is_summary or (is_remark and bool(_SHORTENED.search(said.text))))
+
+
+def _is_whole(old: Stored, new: Stored, read: Reader) -> bool:
+    return old.key == new.key or (old.format != new.format and read(old).text == read(new).text)
 
 
 def _is_shortened(old: Stored, new: Stored, before_a_whole_result: bool, read: Reader) -> bool:

@@ -32,6 +32,8 @@ def page(reach: Reach, ref: str, options: Mapping[str, Any], now: float) -> Page
 
     parts = record.parts()
     text = source.shown(text_of(parts))
+    if text != text_of(parts):
+        heading += ", with * in place of secrets"
     if record.calls():
         text = "\n\n".join([text, *_rest_of_round(reach, source)])
     elif record.kind == "result" and (caller := _caller_of_shortened(reach, source)):

@@ -155,12 +155,13 @@ class Timeline:
             self._messages.append(self._stored(record.seq, meta, step))
 
     def _stored(self, seq: int, meta: dict[str, Any], step: int) -> Stored:
+        arrival = step, meta["round"], meta["format"]
         if not meta.get("results"):
-            return Stored(seq, meta["key"], meta["key"], (), meta["tokens"], False, step, meta["round"])
+            return Stored(seq, meta["key"], meta["key"], (), meta["tokens"], False, *arrival)
         seqs, keys, calls, tokens, unique = zip(*(self._results[ref] for ref in meta["results"]), strict=True)
         # Its own key would not do: that depends on which of several equal results it holds.
         key = " ".join(keys)
-        return Stored(seq, key, "\0".join(calls), seqs, meta["tokens"] + sum(tokens), any(unique), step, meta["round"])
+        return Stored(seq, key, "\0".join(calls), seqs, meta["tokens"] + sum(tokens), any(unique), *arrival)
 
     def _read(self, message: Stored) -> Said:
         assert self._source

@@ -90,6 +90,20 @@ def test_what_a_host_summarised_is_found_with_its_true_age(engine, dialect, summ
     assert ages(engine, r"fact_\d") == list(range(1, 7))
 
 
+def test_a_host_that_trims_and_ends_each_request_with_a_reminder_keeps_its_past(engine, dialect):
+    for count in range(1, 13):
+        window = dialect.rounds(min(count, 3), max(count - 3, 0))
+        send(engine, [*dialect.opening(), *window, dialect.user(f"Reminder {count % 3}")])
+    assert ages(engine, r"fact_\d") == list(range(12))
+
+
+def test_a_change_of_format_keeps_the_trimmed_past(engine):
+    for count in range(1, 13):
+        dialect = OPENAI if count < 8 else ANTHROPIC
+        send(engine, dialect.opening() + dialect.rounds(min(count, 3), max(count - 3, 0)))
+    assert ages(engine, r"fact_\d") == list(range(12))
+
+
 def test_a_chat_without_tools_keeps_what_its_window_dropped(engine):
     history = []
     for turn in range(12):

@@ -46,7 +46,9 @@ def test_a_secret_is_masked_and_cannot_be_guessed(engine, padding, written):
     store(engine, written(f"{output(1, padding)}\npushed with {KEY}\ndone"), arguments={"command": f"push {KEY}"})
     found = engine.grep_history("pushed", context=1)
     assert "pushed with ****" in found
-    assert KEY[:8] not in found + engine.read_history(refs_in(found)[0]).text
+    page = engine.read_history(**read_calls(found)[0]).text
+    assert KEY[:8] not in found + page
+    assert "with * in place of secrets" in page
     for guess in ("{}", r"{}|\*\*\*\*", r"(?:{}|with \*)"):
         assert engine.grep_history(guess.format(KEY[:9])) == engine.grep_history(guess.format("ghp_wrong"))
     assert "pushed" in engine.grep_history(r"with \*\*\*")
