@@ -278,20 +278,23 @@ class Engine:
         ref, cut = self.outputs.archive(conversation, tool, call, text, max_bytes, Links(owner, parent))
         return Truncation(text=cut or well_formed(text), truncated=cut is not None, ref=ref, conversation=conversation)
 
-    def grep_history(self, pattern: str, **options: Unpack[GrepOptions]) -> str:
-        """One page of the lines that match on the branch that asks, with the calls that read their surroundings."""
+    def grep_history(self, pattern: str, *, asker: str | None = None, **options: Unpack[GrepOptions]) -> str:
+        """One page of the lines that match on the branch that asks, with the calls that read their surroundings.
+
+        In a search of the whole namespace, `asker` names the model's own conversation, which comes first, unmasked.
+        """
         options = checked(GrepOptions, options)
         name = options["conversation"]
         if name is None and options["ref"] is None and not self._search_all:
             name = self._directory.for_search()
             if name is None:
                 return grep.NOTHING_SERVED if self.store.conversations(self.namespace) else grep.NOTHING_STORED
-        return grep.page(self._reach(name, options["cursor"]), pattern, options, self._clock())
+        return grep.page(self._reach(name, options["cursor"], asker), pattern, options, self._clock())
 
-    def read_history(self, ref: str, **options: Unpack[ReadOptions]) -> read.Page:
+    def read_history(self, ref: str, *, asker: str | None = None, **options: Unpack[ReadOptions]) -> read.Page:
         """One page of an original, or of the answer to a `query` over it, with the call that produced it."""
         options = checked(ReadOptions, options)
-        return read.page(self._reach(options["conversation"], options["cursor"]), ref, options, self._clock())
+        return read.page(self._reach(options["conversation"], options["cursor"], asker), ref, options, self._clock())
 
     def original(self, ref: str) -> list[Part]:
         """One original exactly, part by part."""
@@ -346,10 +349,12 @@ class Engine:
             self._directory.forget(name)
         return deleted
 
-    def _reach(self, conversation: str | None, cursor: str | None) -> Reach:
+    def _reach(self, conversation: str | None, cursor: str | None, asker: str | None) -> Reach:
         if conversation is None and cursor:
             conversation = self._directory.for_search()
-        return Reach(self.store, self.namespace, conversation, cursor or None, for_stranger=self._search_all)
+        return Reach(
+            self.store, self.namespace, conversation, cursor or None, for_stranger=self._search_all, asker=asker
+        )
 
     def _shrink(
         self,

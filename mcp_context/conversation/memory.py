@@ -47,7 +47,7 @@ class Recovery(NamedTuple):
     refused_tokens: int
 
 
-INHERITED = ("model", "marked", "keep_messages", "stated", "window", "gauge", "overhead", "most_media")
+INHERITED = ("unsent", "model", "marked", "keep_messages", "stated", "window", "gauge", "overhead", "most_media")
 """The fields that a fork takes over."""
 
 

@@ -249,7 +249,9 @@ class Session:
             is_parent = opening_alike or any(map(trial.draft.decisions.wrote, carried))
             if (last_used := trial._last_step_at) is None or not is_parent:
                 continue
+            unsent = trial.draft.memory.get("unsent")
             trial.receive(messages, options, now, unfolded=False)
+            trial.draft.remember(unsent=unsent)
             known = [entry for entry in trial.draft.branch.entries if trial._is_known(entry)]
             if len(known) > most_known:
                 parent, most_known = candidate, len(known)

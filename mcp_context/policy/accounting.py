@@ -105,7 +105,7 @@ class Bookkeeper:
 
     def _sizes(self, for_summary: bool) -> Sizes:
         draft, request, overhead = self._draft, self._draft.request, self._draft.overhead_tokens
-        whole = unshrunk_tokens(draft, partial(self._ledger.cut, self._namespace))
+        whole, untouched = unshrunk_tokens(draft, partial(self._ledger.cut, self._namespace))
         ignored = whole[draft.branch.live_from]  # by a provider that has made its own summary
         pending = draft.memory.get("pending") if for_summary else None
         sent = request.tokens_before(pending.end) + compact.INSTRUCTION_TOKENS if pending else draft.tokens
@@ -119,7 +119,7 @@ class Bookkeeper:
             shared = self._cached_messages()
             is_ours = shadow or not self._after_shadow
             is_lost_to_host = not shared and draft.layout.cached == draft.layout.known
-            cached_before = overhead + (0 if is_lost_to_host else max(whole[draft.layout.known] - ignored, 0))
+            cached_before = overhead + (0 if is_lost_to_host else max(whole[untouched] - ignored, 0))
             is_live = request.stops[shared] > draft.branch.live_from
             cached_after = overhead + (min(request.tokens[shared], sent) if is_ours and is_live else 0)
         exists_without_us = not (for_summary or read_back)

@@ -11,8 +11,10 @@ from itertools import takewhile
 from mcp_context.config.policy import is_retrieval
 from mcp_context.conversation import tokens
 from mcp_context.conversation.branch import Entry, Result
+from mcp_context.conversation.decisions import HostCut
 from mcp_context.conversation.draft import Draft
 from mcp_context.formats.base import Call
+from mcp_context.jsontext import common_prefix
 from mcp_context.store.ledger import Cuts
 from mcp_context.store.records import REF
 
@@ -29,15 +31,18 @@ class _Totals:
         """By position, the tokens of the entries before it."""
 
 
-def unshrunk_tokens(draft: Draft, cut_of: CutOf) -> list[int]:
-    """By position, the tokens before it; and last, of the whole array."""
+def unshrunk_tokens(draft: Draft, cut_of: CutOf) -> tuple[list[int], int]:
+    """By position, the tokens before it, and last those of all; and how many entries the host has left as they were."""
     branch, totals = draft.branch, draft.derived(_Totals).before
     changed = (branch.entry_of[facts].position for facts in draft.thinking.changed_by_host if facts in branch.entry_of)
-    del totals[min([draft.layout.known, *changed]) + 1 :]
+    start = min([draft.layout.known, draft.layout.redone_from, *changed]) + 1
+    former = totals[start : draft.layout.known + 1]
+    del totals[start:]
     for entry in branch.entries[len(totals) - 1 :]:
         results = (_whole_tokens(result, cut_of) for result in entry.results if not _answers_retrieval(result))
         totals.append(totals[-1] + _own_tokens(draft, entry) + sum(results))
-    return totals
+    same = common_prefix(former, totals[start:])
+    return totals, start - 1 + same if same < len(former) else draft.layout.known
 
 
 def is_read_back(draft: Draft) -> bool:
@@ -87,6 +92,8 @@ def _only_retrieves(calls: Iterable[Call]) -> bool:
 def _whole_tokens(result: Result, cut_of: CutOf) -> int:
     """What was cut earlier is taken to be as dense as what was left, since a hook has no tokenizer."""
     facts = result.facts
+    if isinstance(result.sent_back, HostCut):  # which it would have made without us too
+        return result.sent_back.tokens
     gap = _GAP.search(facts.text) if " bytes cut: " in facts.text else None
     if not (gap and (cut := cut_of(gap[1]))):
         return facts.tokens

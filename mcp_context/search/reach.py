@@ -36,6 +36,7 @@ class Reach:
         cursor: Says which of its branches asks. Without one, the latest.
         every_branch: A search also finds what was left behind, as it always does without a conversation.
         for_stranger: Without a conversation: a model asks, and all that it finds may be another's.
+        asker: The conversation of that model, where it is known. Its own records come first, and are not masked.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class Reach:
         *,
         every_branch: bool = False,
         for_stranger: bool = False,
+        asker: str | None = None,
     ) -> None:
         if cursor is not None and conversation is None:
             raise InputError("A `cursor` needs the `conversation` of the reply that it came from.")
@@ -54,16 +56,18 @@ class Reach:
         self.namespace = namespace
         self.name = conversation
         self.is_masked = for_stranger and conversation is None
+        self.asker = asker if self.is_masked else None
         self.every_branch = every_branch or conversation is None
         self.has_cursor = cursor is not None
         self._cursor = cursor
         self._branches: dict[int, tuple[Timeline, Branch | None]] = {}
 
     def source(self, conversation: Conversation, record: Record) -> Source:
-        is_elsewhere = self.is_masked if self.name is None else conversation.name != self.name
+        is_masked = self.is_masked and conversation.name != self.asker
+        is_elsewhere = is_masked if self.name is None else conversation.name != self.name
         timeline, branch = self._branch(conversation, record.seq)
         if branch is None or (is_elsewhere and self.name is not None):
-            return Source(conversation, record, is_elsewhere, self.is_masked, False, None)
+            return Source(conversation, record, is_elsewhere, is_masked, False, None)
         if record.kind == "output":
             is_dated = bool(timeline.twins(self.store, conversation, record))
             round = timeline.round_of_output(record.seq, branch)
@@ -73,10 +77,13 @@ class Reach:
         if round is not None and is_dated:
             # What the model writes belongs to the round of the results that follow.
             ago = max(branch.rounds - round - _is_the_models(record), 0)
-        return Source(conversation, record, is_elsewhere, self.is_masked, round is None, ago)
+        return Source(conversation, record, is_elsewhere, is_masked, round is None, ago)
 
     def open(self, ref: str) -> Source:
         """Raises NotFound for the ref of a conversation that is out of reach."""
+        if self.asker:
+            with suppress(NotFound):  # a fork and its parent have the same refs
+                return self.source(*self.store.owned_record(self.namespace, ref, self.asker))
         try:
             return self.source(*self.store.owned_record(self.namespace, ref, self.name))
         except NotFound:

@@ -46,6 +46,9 @@ def _is_mentioned(reach: Reach, ref: str) -> bool:
 
 def _sources(reach: Reach, pattern: Pattern) -> Iterator[Source]:
     """The records in reach that may match. What the conversation carries of others is older than its own."""
+    if reach.asker:
+        with suppress(NotFound):
+            yield from _among(reach, reach.asker, pattern, None)
     yield from _among(reach, reach.name, pattern, None)
     for name, seqs in reach.carried_places().items():
         with suppress(NotFound):  # deleted meanwhile

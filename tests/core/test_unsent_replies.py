@@ -42,3 +42,12 @@ def test_refused_thinking_is_all_left_out_for_good(engine, claude_dialect):
 
     assert engine.fit_context(messages, **OPTIONS).messages == provider.unthinking(messages)
     assert Engine(engine.store).fit_context(messages, **OPTIONS).messages == provider.unthinking(messages)
+
+
+def test_a_fork_knows_that_its_parents_last_reply_was_not_sent(engine, claude_dialect):
+    claude = provider.Claude()
+    messages = thought_through(claude_dialect, claude, 5, short=1)
+    engine.fold_history(messages, keep_rounds=3, timing="now", **OPTIONS)
+    engine.disown_reply("c")
+    messages += claude_dialect.round(Use("unfolded", "ok"), signature=claude.sign(messages))
+    claude.check(engine.fold_history(messages, conversation="fork", inherit=True, model=BINDING_MODEL).messages)
