@@ -57,22 +57,25 @@ class BlockReader:
         self._format = format
         self._messages: list[Message] = []
         self._found: list[list[Block]] = []
+        self._open: list[tuple[Call, ...]] = []
+        """After each message, the calls that await a result."""
 
     def copy(self) -> "BlockReader":
         reader = BlockReader(self._format)
-        reader._messages, reader._found = self._messages.copy(), self._found.copy()
+        reader._messages, reader._found, reader._open = self._messages.copy(), self._found.copy(), self._open.copy()
         return reader
 
     def read(self, messages: Sequence[Message]) -> list[list[Block]]:
         """Each message's blocks."""
-        open_calls: list[Call] = []
         for index in range(common_prefix(self._messages, messages), len(messages)):
             message = messages[index]
             if self._messages[index : index + 1] != [message]:
+                open_calls = list(self._open[index - 1] if index else ())
                 try:
                     self._found[index : index + 1] = [list(self._blocks(self._format.read(message), open_calls))]
                 except InputError as error:
                     raise InputError(f"Message {index} cannot be read: {error}.") from None
+                self._open[index : index + 1] = [tuple(open_calls)]
         self._messages[: len(messages)] = messages
         return self._found[: len(messages)]
 

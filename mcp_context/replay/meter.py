@@ -1,5 +1,6 @@
 """What a series of requests costs under a prompt cache, and what the model needed that they no longer showed."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -25,10 +26,13 @@ class Prices(NamedTuple):
 
 
 class Needs(NamedTuple):
-    """What the model's next calls took from tool results, and from nowhere else."""
+    """What the model's next calls took from the conversation so far."""
 
     names: frozenset[str] = frozenset()
     lines: frozenset[str] = frozenset()
+
+    def joined(self, other: "Needs") -> "Needs":
+        return Needs(self.names | other.names, self.lines | other.lines)
 
     def missing_from(self, request: Sequence[Block]) -> "Needs":
         names, lines = self
@@ -44,6 +48,10 @@ class Reading:
     """One request. Bills are in tokens of plain input."""
 
     tokens: int
+    cached: int
+    """The prefix that it shares with the request before it."""
+    cached_at_marks: int
+    """As much of that as a provider finds that caches only where a request ended."""
     bill: float
     strict: float
     edited: bool
@@ -66,19 +74,27 @@ class Meter:
     _last: list[Block] = field(default_factory=list)
     _sums: list[int] = field(default_factory=lambda: [0])
     """The tokens before each block of the last request, and in all."""
+    _ends: list[int] = field(default_factory=lambda: [0])
+    """The lengths of the earlier requests that the last one starts with."""
 
-    def send(self, request: list[Block], needed: Needs) -> Reading:
+    def send(self, request: list[Block], needed: Needs, said: Needs | None = None) -> Reading:
+        """`said` is what the next calls took from other blocks than results. It counts as needed once it is lost."""
         kept = common_prefix(self._last, request)
         depth, cached = len(self._last) - kept, self._sums[kept]
         self._sums[kept:] = accumulate((block.tokens for block in request[kept:]), initial=cached)
         tokens = self._sums[-1]
-        lost = needed.missing_from(request)
+        del self._ends[bisect_right(self._ends, kept) :]
+        mark = self._ends[-1] if len(self._last) - self._ends[-1] <= LOOK_BACK_BLOCKS else 0
+        self._ends.append(len(request))
+        lost = needed.joined(said or Needs()).missing_from(request)
         reading = Reading(
             tokens=tokens,
+            cached=cached,
+            cached_at_marks=self._sums[mark],
             bill=self.prices.of(tokens, cached),
             strict=self.prices.of(tokens, cached if depth <= LOOK_BACK_BLOCKS else 0),
             edited=depth > 0,
-            needed=needed,
+            needed=needed.joined(lost),
             lost=lost,
             recall_bill=tokens * self.prices.read + RECALL_TOKENS if any(lost) else 0,
         )

@@ -28,6 +28,10 @@ class Request(NamedTuple):
     messages: list[Message]
     blocks: list[Block]
     needs: Needs
+    """What the answer's calls took from results alone."""
+    said: Needs
+    """What they took from elsewhere, such as from an earlier call."""
+    answer_tokens: int
 
 
 class Recording:
@@ -50,8 +54,9 @@ class Recording:
         return len(self._moments)
 
     def __iter__(self) -> Iterator[Request]:
-        for stretch, end, blocks, length, needs in self._moments:
-            yield Request(stretch, self._stretches[stretch][0][:end], blocks[:length], needs)
+        for stretch, end, blocks, length, (needs, said) in self._moments:
+            written = sum(block.tokens for block in _answer_at(blocks, length))
+            yield Request(stretch, self._stretches[stretch][0][:end], blocks[:length], needs, said, written)
 
     def whole(self) -> Meter:
         """With nothing taken out."""
@@ -88,20 +93,20 @@ class Recording:
                 watch(request, blocks)
             return blocks
 
-        return self._measure(sent)
+        return self._measure(sent, only_results=False)
 
     def _with_results(self, change: Callable[[Block], Block]) -> dict[int, list[Block]]:
         whole = {stretch: blocks for stretch, _, blocks, _, _ in self._moments}
         return {key: [change(b) if b.kind == "result" else b for b in blocks] for key, blocks in whole.items()}
 
-    def _measure(self, sent: Callable[[Request], list[Block]]) -> Meter:
+    def _measure(self, sent: Callable[[Request], list[Block]], *, only_results: bool = True) -> Meter:
         meter = Meter(self._prices)
         for request in self:
-            meter.send(sent(request), request.needs)
+            meter.send(sent(request), request.needs, None if only_results else request.said)
         return meter
 
     @cached_property
-    def _moments(self) -> list[tuple[int, int, list[Block], int, Needs]]:
+    def _moments(self) -> list[tuple[int, int, list[Block], int, tuple[Needs, Needs]]]:
         moments = []
         for stretch, (messages, carried) in enumerate(self._stretches):
             by_message = self._readers[stretch].read(messages)
@@ -111,7 +116,7 @@ class Recording:
             for at, block in enumerate(blocks):
                 answers = at > 0 and block.by_model and not blocks[at - 1].by_model and homes[at - 1] < homes[at]
                 if answers and homes[at] >= carried:
-                    moments.append((stretch, homes[at], blocks, at, sources.needs(_calls_from(blocks, at))))
+                    moments.append((stretch, homes[at], blocks, at, sources.needs(_answer_at(blocks, at))))
                 sources.add(block)
         return moments
 
@@ -128,14 +133,14 @@ class _Sources:
         names |= block.names
         lines |= block.lines
 
-    def needs(self, calls: list[Block]) -> Needs:
+    def needs(self, answer: list[Block]) -> tuple[Needs, Needs]:
+        """What its calls took from results alone, and what from elsewhere."""
+        calls = [block for block in answer if block.kind == "call"]
         names = frozenset(name for call in calls for name in call.names)
         lines = frozenset(line for call in calls for line in call.lines)
-        return Needs(
-            (names & self._in_results[0]) - self._elsewhere[0], (lines & self._in_results[1]) - self._elsewhere[1]
-        )
+        said = Needs(names & self._elsewhere[0], lines & self._elsewhere[1])
+        return Needs((names & self._in_results[0]) - said.names, (lines & self._in_results[1]) - said.lines), said
 
 
-def _calls_from(blocks: list[Block], start: int) -> list[Block]:
-    end = next((at for at in range(start, len(blocks)) if not blocks[at].by_model), len(blocks))
-    return [block for block in blocks[start:end] if block.kind == "call"]
+def _answer_at(blocks: list[Block], start: int) -> list[Block]:
+    return blocks[start : next((at for at in range(start, len(blocks)) if not blocks[at].by_model), len(blocks))]

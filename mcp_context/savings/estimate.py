@@ -16,7 +16,7 @@ _LEAST_SCALE, _MOST_SCALE = 0.5, 2.5
 _LIKELY_MOST_SCALE = 1.35
 """For a single report, where any more of a difference is taken for a system prompt and tools that we did not see."""
 _LEAST_CHANGE, _FEWEST_CHANGES = 300, 8
-_LEEWAY = 0.25
+_LEEWAY, _LEAST_OF_EXPECTED = 0.25, 0.75
 _SHORTEST_LIFETIME, _LONG_LIFETIME = 300, 3600
 # A provider caches in steps, and our count of a request's new part is rough. So much less than expected is still a hit.
 _SLACK_TOKENS, _SLACK_OF_PREFIX, _SLACK_OF_NEW = 256, 0.05, 0.3
@@ -98,7 +98,9 @@ class _Provider:
         self._follow_gap(row)
         other_usage, missed = Reported(), False
         if not sizes.read_back:
-            whole = max(round(usage.input_tokens + self._gap), 0)
+            # A host's log lacks what the host itself took out later, so the gap may seem larger than the request.
+            least = min(usage.input_tokens, self._unseen + _LEAST_OF_EXPECTED * self._scale * _sides(sizes)[1].tokens)
+            whole = round(max(usage.input_tokens + self._gap, least if sizes.shadow else 0))
             read, missed = self._read(row, usage, whole, edited) if self._caches else (0, False)
             other_usage = self._like(usage, whole, min(max(round(read), 0), whole))
         self._last, self._last_before = row, sizes.tokens_before or self._last_before

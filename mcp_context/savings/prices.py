@@ -19,6 +19,9 @@ class Rate(NamedTuple):
     def at(self, input_tokens: int) -> float:
         return next((price for start, price in reversed(self.tiers) if input_tokens > start), self.base)
 
+    def times(self, multiple: float) -> "Rate":
+        return Rate(self.base * multiple, tuple((start, price * multiple) for start, price in self.tiers))
+
 
 class Tariff(NamedTuple):
     """genai-prices can price a usage itself, but takes 50 times as long, and a ledger may have a million rows."""

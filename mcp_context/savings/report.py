@@ -1,21 +1,22 @@
-"""The figures and words that the table and the page share."""
+"""The figures and words of a replay, which the table and the page share."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import time
+from dataclasses import dataclass
 
 from mcp_context.display import counted
-from mcp_context.jsontext import common_prefix
-from mcp_context.replay.blocks import Block
 from mcp_context.replay.meter import Meter, bill, peak, score
-from mcp_context.replay.simulate import Request
+from mcp_context.savings.changes import Step
+from mcp_context.savings.totals import dollars, percent
+from mcp_context.savings.whole_bill import WholeBill
+from mcp_context.transcripts import Transcript
 
-HEAD = ("", "Tokens sent", "Share", "Bill", "Share", "Largest request", "Cache edits", "Recalls", "Names lost")
+HEAD = ("", "Whole bill", "Share", "Tokens sent", "Share", "Largest request", "Cache edits", "Recalls", "Names lost")
 
 
 class Way:
     """One way of sending the conversation."""
 
-    def __init__(self, key: str, label: str, meter: Meter, whole: Meter) -> None:
+    def __init__(self, key: str, label: str, meter: Meter, whole: Meter, whole_bill: WholeBill) -> None:
         self.key = key
         self.label = label
         self.tokens = [reading.tokens for reading in meter.readings]
@@ -24,79 +25,38 @@ class Way:
         self.edits = sum(reading.edited for reading in meter.readings)
         self.recalls = sum(reading.recalled for reading in meter.readings)
         self.score = score([(meter, whole)])
+        total = whole_bill.of(meter, whole)
+        self.cost = total.cost_after
+        self.share = 1 - (total.saved_share or 0)
+        self.usd = self.cost if whole_bill.in_dollars else None
+
+    @property
+    def amount(self) -> str:
+        return f"{self.cost:,.0f}" if self.usd is None else dollars(self.usd)
 
     def row(self) -> list[str]:
-        costs = f"{sum(self.tokens):,}", f"{self.score.sent:.0%}", f"{self.bill:,}", f"{self.score.bill:.0%}"
+        costs = self.amount, f"{self.share:.0%}", f"{sum(self.tokens):,}", f"{self.score.sent:.0%}"
         rest = f"{self.peak:,}", f"{self.edits:,}", f"{self.recalls:,}", f"{self.score.names_lost:.0%}"
         return [self.label, *costs, *rest]
 
     def as_json(self) -> dict[str, object]:
+        whole = {"whole_bill": round(self.share, 4), "usd": self.usd and round(self.usd, 6)}
         shares = {name: round(value, 4) for name, value in vars(self.score).items()}
-        return shares | {"tokens": sum(self.tokens), "bill_tokens": self.bill, "tokens_per_request": self.tokens}
-
-
-class Change(NamedTuple):
-    original: Block
-    shown: Block
-    on_arrival: bool
-
-
-@dataclass
-class Step:
-    """A request in which the model saw some results differently for the first time."""
-
-    request: int
-    changes: list[Change]
-    tokens_out: int
-
-    @property
-    def folded(self) -> int:
-        return sum(not change.on_arrival for change in self.changes)
-
-    @property
-    def summary(self) -> str:
-        counts = (self.folded, "folded"), (len(self.changes) - self.folded, "cut on arrival")
-        done = ", ".join(f"{counted(number, 'result')} {verb}" for number, verb in counts if number)
-        return f"Request {self.request}: {done}, {counted(self.tokens_out, 'token')} out"
-
-
-@dataclass
-class Changes:
-    """Watches a replay, and notes each request in which a result changed."""
-
-    steps: list[Step] = field(default_factory=list)
-    restarts: list[int] = field(default_factory=list)
-    """The first request after each of the host's own compactions or rewinds."""
-    _requests: int = 0
-    _stretch: int | None = None
-    _originals: list[Block] = field(default_factory=list)
-    _shown: list[Block] = field(default_factory=list)
-    """The last request's results, as they were and as they were sent."""
-
-    def watch(self, request: Request, sent: list[Block]) -> None:
-        self._requests += 1
-        if self._stretch not in (None, request.stretch):
-            self.restarts.append(self._requests)
-        originals, shown = _results(request.blocks), _results(sent)
-        seen = common_prefix(self._originals, originals)
-        step = Step(self._requests, [], 0)
-        for at in range(min(seen, common_prefix(self._shown, shown)), len(originals)):
-            before = self._shown[at] if at < seen else originals[at]
-            if shown[at] not in (before, originals[at]):
-                step.changes.append(Change(originals[at], shown[at], on_arrival=at >= seen))
-                step.tokens_out += before.tokens - shown[at].tokens
-        if step.changes:
-            self.steps.append(step)
-        self._stretch, self._originals, self._shown = request.stretch, originals, shown
+        return (
+            whole | shares | {"tokens": sum(self.tokens), "bill_tokens": self.bill, "tokens_per_request": self.tokens}
+        )
 
 
 @dataclass
 class Report:
+    transcript: Transcript
     source: str
+    command: str | None
+    """What the user of this host runs to have every request shrunk."""
     whole: Way
     sliding: Way
     hooks: Way | None
-    """For a host's log: what that host's hooks can do."""
+    """For a host whose hooks can only cut a result on arrival."""
     ours: Way
     steps: list[Step]
     restarts: list[int]
@@ -118,11 +78,69 @@ class Report:
             return "mcp-context would change nothing here: there is no tool result, and user text is not folded."
         if not self.steps:
             return "mcp-context would change nothing here: no result is large or old enough for that to pay."
-        billed, sent = 1 - self.ours.score.bill, 1 - self.ours.score.sent
-        verb = "lower" if billed >= 0 else "raise"
-        subject = "Shrinking every request" if self.hooks else "mcp-context"
-        return f"{subject} would {verb} the input bill by {abs(billed):.0%}, and send {sent:.0%} fewer tokens."
+        amounts = "" if self.ours.usd is None else f", from {self.whole.amount} to {self.ours.amount}"
+        return f"{f'`{self.command}`' if self.command else 'mcp-context'} would {change_of(self.ours.share)}{amounts}."
+
+    def as_json(self) -> dict[str, object]:
+        about = {"conversation": self.transcript.name, "source": self.transcript.source, "requests": self.requests}
+        folds = [step.request for step in self.steps if step.folded]
+        return about | {way.key: way.as_json() for way in self.ways} | {"folds_at": folds, "notes": self.notes}
 
 
-def _results(blocks: list[Block]) -> list[Block]:
-    return [block for block in blocks if block.kind == "result"]
+class Overview:
+    """Several conversations. Those with no known price are added up only where none has one."""
+
+    HEAD = ("Conversation", "Host", "Last used", "Requests", "Whole bill", "With mcp-context", "Saved", "Hooks alone")
+
+    def __init__(self, reports: list[Report]) -> None:
+        self.reports = reports
+        self._counted = [report for report in reports if report.whole.usd is not None] or reports
+        self._in_dollars = self._counted[0].whole.usd is not None
+        self._before = sum(report.whole.cost for report in self._counted)
+        self._after = sum(report.ours.cost for report in self._counted)
+        self._with_hooks = sum((report.hooks or report.ours).cost for report in self._counted)
+
+    def rows(self) -> list[list[str]]:
+        return [
+            [
+                report.transcript.name or "",
+                report.transcript.source,
+                _day(report.transcript.stretches[-1].ended),
+                f"{report.requests:,}",
+                *("" if way.usd is None else way.amount for way in (report.whole, report.ours)),
+                *(percent(1 - way.share) for way in (report.ours, report.hooks or report.ours)),
+            ]
+            for report in self.reports
+        ]
+
+    @property
+    def headline(self) -> str:
+        amounts = f", from {dollars(self._before)} to {dollars(self._after)}" * self._in_dollars
+        commands = " and ".join(sorted({f"`{report.command}`" for report in self._counted}))
+        which = "" if self._counted == self.reports else " with a known price"
+        return (
+            f"In {counted(len(self._counted), 'conversation')}{which}, {commands} would "
+            f"{change_of(self._share(self._after))}{amounts}. "
+            f"Hooks alone would {change_of(self._share(self._with_hooks), 'it')}."
+        )
+
+    def as_json(self) -> dict[str, object]:
+        shares = {"whole_bill": self._share(self._after), "hooks_whole_bill": self._share(self._with_hooks)}
+        usd = {"usd_before": self._before, "usd_after": self._after}
+        return (
+            {"requests": sum(report.requests for report in self.reports)}
+            | {name: round(share, 4) for name, share in shares.items()}
+            | {name: round(amount, 6) if self._in_dollars else None for name, amount in usd.items()}
+            | {"conversations": [report.as_json() for report in self.reports]}
+        )
+
+    def _share(self, cost: float) -> float:
+        return cost / self._before if self._before else 1
+
+
+def change_of(share: float, bill: str = "the whole bill") -> str:
+    return f"{'raise' if round(share, 3) > 1 else 'lower'} {bill} by {percent(round(abs(1 - share), 3))}"
+
+
+def _day(seconds: float | None) -> str:
+    return time.strftime("%Y-%m-%d", time.localtime(seconds)) if seconds else ""

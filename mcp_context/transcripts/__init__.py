@@ -1,7 +1,7 @@
 """Reads conversations from files: the hosts' own logs, and message arrays. Another host's log is one more module."""
 
 from mcp_context.errors import InputError
-from mcp_context.transcripts import arrays, claude_code, cline, codex, cursor
+from mcp_context.transcripts import arrays, claude_code, cline, codex, cursor, gemini, opencode
 from mcp_context.transcripts.rows import STANDARD_INPUT, BadLine, Rows, open_rows, read_text
 from mcp_context.transcripts.transcript import Stretch, Transcript
 
@@ -18,7 +18,7 @@ def transcripts(rows: Rows, *, required: bool = False, as_given: bool = False) -
     """
     sample = [item for _, value in rows.head for item in (value[:20] if isinstance(value, list) else [value])]
     records = [item for item in sample if isinstance(item, dict) and not {"role", "content"} <= item.keys()]
-    hosts = (host for host in (codex, claude_code, cursor) if any(map(host.recognises, records)))
+    hosts = (host for host in (codex, gemini, opencode, claude_code, cursor) if any(map(host.recognises, records)))
     found: list[Transcript] = next(hosts, arrays).read(rows)
     for transcript in found:
         transcript.stretches = [stretch for stretch in transcript.stretches if stretch.messages]

@@ -3,15 +3,16 @@
 from typing import Any
 
 from mcp_context.errors import InputError
-from mcp_context.formats import ARRAY_KEYS
+from mcp_context.formats import ARRAY_KEYS, FORMATS
 from mcp_context.jsontext import common_prefix
 from mcp_context.transcripts.rows import Rows
 from mcp_context.transcripts.transcript import Messages, Stretch, Transcript, keys_of, misplaced_text, text_in
 
+_PREAMBLE_KEYS = sorted({"tools", *(key for each in FORMATS.values() for key in each.system_keys)})
 _KEYS = [f"`{key}`" for key in ARRAY_KEYS]
 _EXPECTED = (
     f"Expected an array of messages, a request body with {', '.join(_KEYS[:-1])} or {_KEYS[-1]}, "
-    "JSON Lines of messages, or a Claude Code or Codex log."
+    "JSON Lines of messages, or a log of Claude Code, Codex, Gemini CLI, opencode or Cursor."
 )
 
 
@@ -39,6 +40,7 @@ def read(rows: Rows) -> list[Transcript]:
                 shared = transcript.stretches.pop().carried
             transcript.stretches.append(Stretch(array, carried=shared))
             transcript.model = text_in(value, "model") if isinstance(value, dict) else None
+            transcript.preamble = [value[key] for key in _PREAMBLE_KEYS if isinstance(value, dict) and value.get(key)]
     messages = [message for stretch in transcript.stretches for message in stretch.messages]
     if messages and not any(map(_is_certain, messages)):
         raise InputError(f"it holds {_describe(messages[0])}. {_EXPECTED}")

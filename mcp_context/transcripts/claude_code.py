@@ -4,9 +4,12 @@ Each content block has a record of its own. Records are taken in the file's orde
 their own calls and so are not on the `parentUuid` chain. The chain serves only to notice a rewind.
 """
 
+import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from mcp_context.formats.answers import read_usage
 from mcp_context.transcripts.rows import Rows
 from mcp_context.transcripts.transcript import Stretch, Transcript, blocks_in, fault_in, text_in
 
@@ -15,6 +18,10 @@ _BOOKKEEPING = ("summary", "file-history-snapshot")  # the records that name no 
 
 def recognises(record: dict[str, Any]) -> bool:
     return "type" in record and ("sessionId" in record or "parentUuid" in record or record["type"] in _BOOKKEEPING)
+
+
+def logs() -> Iterator[Path]:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude").glob("projects/*/*.jsonl")
 
 
 def read(rows: Rows) -> list[Transcript]:
@@ -61,6 +68,8 @@ class _Thread:
                 return fault
             self._describe(record, message)
             self._add(record, message)
+            if role == "assistant":
+                self._note_answer(record, message)
         stretch = self.transcript.stretches[-1]
         if "copyOf" in record:  # kept by a compaction
             stretch.carried = len(stretch.messages)
@@ -91,6 +100,13 @@ class _Thread:
         joined = stretch.messages[at]
         stretch.messages[at] = {"role": role, "content": blocks_in(joined) + blocks_in(message)}
         stretch.touch(record.get("timestamp"))
+
+    def _note_answer(self, record: dict[str, Any], message: dict[str, Any]) -> None:
+        """Each block repeats the usage, and the last has all of the output."""
+        stretch, usage = self.transcript.stretches[-1], message.get("usage")
+        index = len(stretch.messages) - (1 if stretch.messages[-1]["role"] == "assistant" else 2)
+        reported = read_usage(usage) if isinstance(usage, dict) else None
+        stretch.note_answer(index, record.get("timestamp"), reported, self.transcript.model)
 
     def _rewind_to(self, parent: str | None) -> None:
         """The user went back and replaced a prompt when that prompt's parent gets another."""

@@ -1,9 +1,14 @@
 """Codex's rollouts: `~/.codex/sessions/YYYY/MM/DD/rollout-*.jsonl`, whose `response_item`s are what the model saw."""
 
+import os
 import re
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+from mcp_context.formats import FORMATS
 from mcp_context.formats.base import Call, Message
+from mcp_context.formats.exchange import Usage, count
 from mcp_context.transcripts.rows import Rows
 from mcp_context.transcripts.transcript import Stretch, Transcript, fault_in, text_in
 
@@ -14,6 +19,10 @@ _SCRIPTED = re.compile(r"""\btools(?:\.|\[["'`])(\w+)""")
 
 def recognises(record: dict[str, Any]) -> bool:
     return "payload" in record and record.get("type") in _KINDS
+
+
+def logs() -> Iterator[Path]:
+    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").glob("*sessions/**/rollout-*.jsonl*")
 
 
 def read(rows: Rows) -> list[Transcript]:
@@ -36,6 +45,8 @@ def read(rows: Rows) -> list[Transcript]:
             transcript.model = text_in(payload, "model") or transcript.model
         elif kind == "compacted":
             transcript.stretches.append(_compacted(payload, record.get("timestamp")))
+        elif payload.get("type") == "token_count" and isinstance(payload.get("info"), dict):
+            _note_usage(stretch, payload["info"].get("last_token_usage"), record.get("timestamp"), transcript.model)
         elif payload.get("type") == "thread_rolled_back":
             transcript.stretches.append(_rolled_back(stretch, payload.get("num_turns")))
     return [transcript]
@@ -48,6 +59,15 @@ def hook_names(item: Message, call: Call) -> list[str]:
     else:
         names = [f"{space.removesuffix('__')}__{call.tool}" if (space := text_in(item, "namespace")) else call.tool]
     return names + ["Bash"] * (not _SHELLS.isdisjoint(names))
+
+
+def _note_usage(stretch: Stretch, usage: object, timestamp: object, model: str | None) -> None:
+    """It follows the answer and its results, and may be repeated."""
+    indexes = reversed(range(len(stretch.messages)))
+    index = next((at for at in indexes if FORMATS["responses"].read(stretch.messages[at]).role == "model"), None)
+    if index is not None and index not in stretch.answers:
+        names = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
+        stretch.note_answer(index, timestamp, Usage(*(count(usage, name) for name in names)), model)
 
 
 def _compacted(payload: dict[str, Any], timestamp: object) -> Stretch:

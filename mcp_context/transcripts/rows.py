@@ -38,7 +38,8 @@ class Row(NamedTuple):
 class Rows:
     """Iterates once over a file's values. Lines that cannot be used, here or by the reader, collect in `bad`."""
 
-    def __init__(self, text: IO[str]) -> None:
+    def __init__(self, text: IO[str], path: Path) -> None:
+        self.path = path
         self.bad: list[BadLine] = []
         self._rows = self._read(text)
         self.head = list(islice(self._rows, _SAMPLE_LINES))
@@ -86,13 +87,13 @@ def open_rows(path: Path) -> Iterator[Rows]:
         encoding = json.detect_encoding(binary.peek(4)[:4])
         # A log that was cut inside a character loses that line alone.
         with io.TextIOWrapper(binary, encoding, errors="surrogateescape") as text:
-            yield Rows(text)
+            yield Rows(text, path)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = -1) -> str:
     """A command's output, from any file that `open_rows` takes. Stray bytes stay legible, as `\\xe9`."""
     with _binary(path) as binary:
-        data = binary.read()
+        data = binary.read(most_bytes)
     encoding = json.detect_encoding(data)
     # Unlike JSON, output may have a NUL among its first bytes, as that of `find -print0` does.
     if encoding.endswith(("-le", "-be")) and data.count(0) < len(data) / 3:

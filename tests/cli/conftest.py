@@ -27,7 +27,12 @@ class Ran(NamedTuple):
 def home(tmp_path, monkeypatch):
     """A throwaway home, which holds the default store, and an empty folder to stand in."""
     for name in list(os.environ):
-        if name.startswith(("MCP_CONTEXT_", "XDG_")) or name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME"):
+        if name.startswith(("MCP_CONTEXT_", "XDG_")) or name in (
+            "CLAUDE_CONFIG_DIR",
+            "CODEX_HOME",
+            "GEMINI_CLI_HOME",
+            "OPENCODE_DB",
+        ):
             monkeypatch.delenv(name)
     folder = tmp_path / "home"
     folder.mkdir()

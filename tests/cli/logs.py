@@ -109,3 +109,76 @@ def one_round(output, tool="shell", prompt="Go."):
         {"role": "assistant", "content": None, "tool_calls": [call]},
         {"role": "tool", "tool_call_id": "c1", "content": output},
     ]
+
+
+def gemini_session(session="gemini-1", results_apart=True):
+    """One round, a rewind of the second prompt, and its replacement. Older versions keep no result apart."""
+    response = {"functionResponse": {"id": "c1", "name": "run_shell_command", "response": {"output": "2 failed"}}}
+    call = {"id": "c1", "name": "run_shell_command", "args": {"command": "pytest"}}
+
+    def message(id, kind, content, **more):
+        return {"id": id, "timestamp": "2026-03-03T10:00:00.000Z", "type": kind, "content": content, **more}
+
+    def answer(id, content, **more):
+        tokens = {"input": 9000, "output": 20, "cached": 4000, "thoughts": 80}
+        return message(id, "gemini", content, model="gemini-2.5-pro", tokens=tokens, **more)
+
+    return [
+        {"sessionId": session, "projectHash": "0" * 64, "kind": "main"},
+        message("u1", "user", [{"text": "Why does the checkout fail?"}]),
+        {"$set": {"lastUpdated": "2026-03-03T10:00:00.000Z"}},
+        answer("g1", ""),
+        answer("g1", "", toolCalls=[call | {"status": "success", "result": [response]}]),
+        *[message("u2", "user", [response])] * results_apart,
+        message("i1", "info", "An update is available."),
+        answer("g2", "Rounding."),
+        message("u3", "user", "wrong"),
+        answer("g3", "No."),
+        {"$rewindTo": "u3"},
+        {"$patch": {"updates": [{"id": "u2", "content": [{"text": "[masked]"}]}]}},
+        message("u4", "user", "right"),
+        answer("g4", "Fixed."),
+    ]
+
+
+def opencode_export(directory="/no/such/folder", session="ses_1"):
+    """One round, a compaction, and one more answer."""
+
+    def message(role, *parts, **more):
+        if role == "assistant":
+            tokens = {"input": 1000, "output": 20, "reasoning": 5, "cache": {"read": 8000, "write": 500}}
+            more |= {"modelID": "claude-opus-4-6", "tokens": tokens}
+        return {"info": {"role": role, "time": {"created": 1772618400000}, **more}, "parts": list(parts)}
+
+    state = {"status": "completed", "input": {"command": "pytest"}, "output": "2 failed"}
+    messages = [
+        message("user", {"type": "text", "text": "Why does the checkout fail?"}),
+        message("assistant", {"type": "step-start"}, {"type": "tool", "tool": "bash", "callID": "c1", "state": state}),
+        message("user", {"type": "compaction", "auto": True}),
+        message("assistant", {"type": "text", "text": "Summary: prices are rounded late."}, summary=True),
+        message("assistant", {"type": "text", "text": "Fixed."}),
+    ]
+    return {"info": {"id": session, "directory": str(directory)}, "messages": messages}
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def cursor_rows():
+    call = {"type": "tool_use", "name": "Shell", "input": {"command": "pytest -k totals"}}
+    return [
+        {"role": "user", "message": {"content": [text("Why does the checkout fail?")]}},
+        {"role": "assistant", "message": {"content": [text("Prices are rounded late."), call]}},
+        {"type": "turn_ended", "status": "success"},
+    ]
+
+
+def cline_array(rounds, joined=False):
+    messages = [{"role": "user", "content": [text("<task>Fix it.</task>")]}]
+    for path, output in rounds:
+        heading = f"[read_file for '{path}'] Result:"
+        blocks = [text(f"{heading}\n{output}")] if joined else [text(heading), text(output)]
+        messages.append({"role": "assistant", "content": f"Reading.\n<read_file>\n<path>{path}</path>\n</read_file>"})
+        messages.append({"role": "user", "content": [*blocks, text("<environment_details>noon</environment_details>")]})
+    return [*messages, {"role": "assistant", "content": "Done."}]

@@ -7,7 +7,17 @@ import random
 import pytest
 
 from tests.cli.example import session
-from tests.cli.logs import claude_session, codex_record, codex_session, one_round
+from tests.cli.logs import (
+    claude_session,
+    cline_array,
+    codex_record,
+    codex_session,
+    cursor_rows,
+    gemini_session,
+    one_round,
+    opencode_export,
+    write_lines,
+)
 
 SEEDS = int(os.environ.get("FUZZ_SEEDS", "12"))
 ODD = [
@@ -42,17 +52,24 @@ def damaged(records, chance):
     return bytes(data)
 
 
-@pytest.mark.parametrize("kind", ["claude", "codex", "array", "body", "export"])
+@pytest.mark.parametrize(
+    "kind", ["claude", "codex", "gemini", "opencode", "cursor", "cline", "array", "body", "export"]
+)
 def test_a_damaged_file_is_used_or_refused_and_what_was_stored_can_be_read(run, home, save, kind):
     run("fold", save("talk.json", session(2)), "--conversation", "talk", "--keep-rounds", 1, "--timing", "now")
     records = {
         "claude": claude_session(home),
         "codex": [*codex_session(home), codex_record("event_msg", type="thread_rolled_back", num_turns=1)],
+        "gemini": gemini_session(),
+        "opencode": [opencode_export(home)],
+        "cursor": cursor_rows(),
+        "cline": cline_array([("a.py", "out"), ("b.py", "more")]),
         "array": one_round("out") * 2,
         "body": [{"model": "gpt-5.5", "messages": one_round("out") * 2}],
         "export": run("export").json_lines,
     }[kind]
-    path, statuses = home / "damaged.jsonl", set()
+    path = write_lines(home / "damaged.jsonl", records)
+    assert run("import", path, "--store", "whole.db").status == 0
     for seed in range(SEEDS):
         path.write_bytes(damaged(records, random.Random(f"{kind} {seed}")))
         store = ("--store", home / f"{seed}.db")
@@ -60,7 +77,6 @@ def test_a_damaged_file_is_used_or_refused_and_what_was_stored_can_be_read(run, 
             for command in (["import", path, *store], ["fold", path, "--store", ":memory:"], ["replay", path]):
                 ran = run(*command)
                 assert ran.status == 0 or (ran.status == 2 and "mcp-context: " in ran.err)
-                statuses.add(ran.status)
             assert run("list", "--all", *store).status == 0 and run("grep", ".", "--all", *store).status in (0, 1)
             for each in run("list", "--all", "--json", *store).json:
                 where = (*store, "--namespace", each["namespace"])
@@ -70,7 +86,6 @@ def test_a_damaged_file_is_used_or_refused_and_what_was_stored_can_be_read(run, 
         except Exception as error:
             error.add_note(f"seed {seed}")
             raise
-    assert 0 in statuses
 
 
 def test_an_export_whose_decisions_do_not_fit_its_messages_is_refused_whole(run, save):

@@ -8,6 +8,7 @@ from mcp_context import Engine
 from mcp_context.replay.blocks import Block
 from mcp_context.replay.meter import Meter, Needs, Prices, bill, score
 from mcp_context.replay.simulate import Recording
+from mcp_context.savings.changes import Changes
 from tests.cli.example import session
 from tests.cli.logs import ClaudeLog, claude_session, codex_session, one_round, write_lines
 
@@ -49,6 +50,41 @@ def test_any_function_can_be_scored_and_what_it_hides_is_counted():
     assert score([(recording.replay(list), recording.whole())]).bill == 1
 
 
+def test_a_name_from_a_call_that_left_is_lost_and_the_call_is_listed():
+    writes, reads, uses = (one_round(f"output {n} " * 50)[1:] for n in range(3))
+    for (call, result), command in zip((writes, reads, uses), ("touch new_name", "ls", "cat new_name"), strict=True):
+        call["tool_calls"][0] |= {"id": command, "function": {"name": "shell", "arguments": json.dumps([command])}}
+        result["tool_call_id"] = command
+    opening = one_round("first")
+    recording, changes = Recording("openai", [(opening + writes + reads + uses, 0)]), Changes()
+
+    def with_a_chapter(given):
+        return given if len(given) < 7 else [*given[:2], given[2] | {"content": "first, and then one more"}, *given[5:]]
+
+    meter = recording.replay(with_a_chapter, changes.watch)
+    assert [reading.lost.names for reading in meter.readings] == [set(), set(), set(), {"new_name"}]
+    assert score([(meter, recording.whole())]).names_lost == 1
+    (step,) = changes.steps
+    assert [each.call.id for each in step.left] == ["touch new_name"]
+    assert [(each.original.text, each.shown.text) for each in step.changes] == [("first", "first, and then one more")]
+    assert step.tokens_out == recording.whole().readings[3].tokens - meter.readings[3].tokens
+
+
+def test_a_provider_that_caches_at_marks_finds_only_where_a_request_ended():
+    meter, (a, b, c, d) = Meter(), map(block, "abcd")
+    readings = [meter.send(request, Needs()) for request in ([a], [a, b, c], [a, b, d], [a, b, d, c])]
+    assert [(each.cached, each.cached_at_marks) for each in readings] == [(0, 0), (10, 10), (20, 10), (30, 30)]
+
+
+def test_the_whole_bill_adds_the_system_prompt_and_the_output(run, save):
+    talk = [{"role": "user", "content": "a a a a a a"}, {"role": "assistant", "content": "b b b b b b"}]
+    body = {"model": "claude-opus-4-6", "messages": talk * 2}
+    assumed = run("replay", save("talk.json", body), "--json").json["whole"]["usd"] * 1e6
+    assert assumed == pytest.approx((15_000 + 30) * 6.25 + (15_000 + 10) * 0.5 + 20 * 25, abs=1)
+    given = run("replay", save("talk.json", body | {"system": " ".join("c" * 100)}), "--json").json["whole"]["usd"]
+    assert given * 1e6 == pytest.approx((100 + 30) * 6.25 + (100 + 10) * 0.5 + 20 * 25, abs=1)
+
+
 def test_replay_compares_three_ways_and_stores_nothing(run, home, save):
     path = save("talk.json", session(60))
     found = run("replay", path, "--json").json
@@ -57,7 +93,7 @@ def test_replay_compares_three_ways_and_stores_nothing(run, home, save):
     assert whole["bill"] == whole["sent"] == 1 and sliding["sent"] < 0.5 and sliding["edits_per_100"] > 50
     assert ours["bill"] < min(sliding["bill"], 1) and found["folds_at"]
     table = run("replay", path).out
-    assert re.search(rf"mcp-context \(fit_context\) +{ours['tokens']:,} +\d+% +{ours['bill_tokens']:,}", table)
+    assert re.search(rf"mcp-context \(fit_context\) +[\d,]+ +{ours['whole_bill']:.0%} +{ours['tokens']:,}", table)
     assert run("replay", path, "--tool", "fold_history", "--keep-rounds", 99, "--json").json["ours"]["bill"] == 1
     assert list(home.iterdir()) == [path]
 
@@ -79,7 +115,7 @@ def test_a_log_also_says_what_its_hosts_hooks_alone_would_save(run, home):
         return run("replay", write_lines(home / "log.jsonl", log.records), "--json").json["hooks"]["bill"]
 
     assert bills("make") < 0.3 and bills("cat notes.txt") == 1
-    assert "Cutting alone lowers the bill by 0%" in run("replay", "log.jsonl").out
+    assert "Hooks alone would lower the whole bill by 0%" in run("replay", "log.jsonl").out
 
 
 def test_answers_that_a_compaction_kept_are_not_replayed_twice(run, home):

@@ -6,34 +6,21 @@ import json
 import pytest
 
 from tests.cli.conftest import home, run, save  # noqa: F401
-from tests.cli.logs import ClaudeLog, codex_item, codex_message, codex_record, codex_round, one_round, write_lines
+from tests.cli.logs import (
+    ClaudeLog,
+    cline_array,
+    codex_item,
+    codex_message,
+    codex_record,
+    codex_round,
+    cursor_rows,
+    one_round,
+    write_lines,
+)
 
 # ruff: noqa: F811
 
 LOG = "".join(f"Zeile {number}: Grüße\n" for number in range(5000))
-
-
-def text(words):
-    return {"type": "text", "text": words}
-
-
-def cursor_rows():
-    call = {"type": "tool_use", "name": "Shell", "input": {"command": "pytest -k totals"}}
-    return [
-        {"role": "user", "message": {"content": [text("Why does the checkout fail?")]}},
-        {"role": "assistant", "message": {"content": [text("Prices are rounded late."), call]}},
-        {"type": "turn_ended", "status": "success"},
-    ]
-
-
-def cline_array(rounds, joined=False):
-    messages = [{"role": "user", "content": [text("<task>Fix it.</task>")]}]
-    for path, output in rounds:
-        heading = f"[read_file for '{path}'] Result:"
-        blocks = [text(f"{heading}\n{output}")] if joined else [text(heading), text(output)]
-        messages.append({"role": "assistant", "content": f"Reading.\n<read_file>\n<path>{path}</path>\n</read_file>"})
-        messages.append({"role": "user", "content": [*blocks, text("<environment_details>noon</environment_details>")]})
-    return [*messages, {"role": "assistant", "content": "Done."}]
 
 
 def test_cursors_rows_are_imported_with_their_text(run, home):

@@ -1,15 +1,11 @@
 """opencode: its plugin passes on each result as it arrives, and the whole history before each request."""
 
-from typing import Any
-
 from mcp_context import jsontext
 from mcp_context.engine import Engine
-from mcp_context.formats.base import Message
 from mcp_context.formats.thinking import signed_blocks
 from mcp_context.hosts.events import Event, spilled, text_of_blocks
 from mcp_context.hosts.folding import Replacement, fold
-
-Part = dict[str, Any]
+from mcp_context.transcripts.opencode import Part, as_sent, block_of, is_result
 
 
 def after_tool(engine: Engine, event: Event) -> Event:
@@ -43,69 +39,21 @@ def before_request(engine: Engine, event: Event) -> Event:
     latest = next((each["info"] for each in reversed(history) if each["info"]["role"] == "user"), None)
     if latest is None:
         return {}
-    messages = [message for each in history for message in _as_sent(each["info"]["role"], each["parts"])]
+    messages = [message for each in history for message in as_sent(each["info"]["role"], each["parts"])]
     model, conversation = latest["model"]["modelID"], latest["sessionID"]
     folded = fold(engine, messages, format="ai-sdk", conversation=conversation, model=model)
 
     parts = [part for each in history for part in each["parts"]]
-    results = [part for part in parts if _is_result(part)]
+    results = [part for part in parts if is_result(part)]
     edits: Event = {}
     for position, replacement in folded.replacements.items():
         edits[results[position]["id"]] = _showing(replacement, results[position]["state"])
     kept = {jsontext.compact(block) for message in folded.reply.messages for block in signed_blocks(message)}
     for part in parts:
-        signed = part["type"] == "reasoning" and signed_blocks({"role": "assistant", "content": [_block(part)]})
+        signed = part["type"] == "reasoning" and signed_blocks({"role": "assistant", "content": [block_of(part)]})
         if signed and jsontext.compact(signed[0]) not in kept:
             edits[part["id"]] = None
     return edits
-
-
-def _as_sent(role: str, parts: list[Part]) -> list[Message]:
-    """One of opencode's messages as the AI SDK has it: an answer, and then the results of its calls."""
-    blocks = [block for part in parts if (block := _block(part))]
-    results = [
-        {
-            "type": "tool-result",
-            "toolCallId": part["callID"],
-            "toolName": part["tool"],
-            "output": _output(part["state"]),
-        }
-        for part in parts
-        if _is_result(part)
-    ]
-    return [{"role": own, "content": content} for own, content in ((role, blocks), ("tool", results)) if content]
-
-
-def _is_result(part: Part) -> bool:
-    return part["type"] == "tool" and not part.get("metadata", {}).get("providerExecuted")
-
-
-def _block(part: Part) -> Part | None:
-    if _is_result(part):
-        return {
-            "type": "tool-call",
-            "toolCallId": part["callID"],
-            "toolName": part["tool"],
-            "input": part["state"]["input"],
-        }
-    if part["type"] == "reasoning":
-        return {"type": "reasoning", "text": part["text"], "providerOptions": part.get("metadata", {})}
-    # Synthetic text is where opencode pastes the files that a prompt mentions, which may be private.
-    if part["type"] == "text" and not (part.get("ignored") or part.get("synthetic")):
-        return {"type": "text", "text": part["text"]}
-    return None
-
-
-def _output(state: Part) -> Part:
-    if state["status"] != "completed":
-        return {"type": "error-text", "value": _interrupted_output(state) or state.get("error", "")}
-    media = [
-        {"type": "media", "mediaType": each["mime"], "data": each["url"].partition("base64,")[2] or each["url"]}
-        for each in state.get("attachments") or ()
-    ]
-    if media:
-        return {"type": "content", "value": [{"type": "text", "text": state["output"]}, *media]}
-    return {"type": "text", "value": state["output"]}
 
 
 def _showing(replacement: Replacement, state: Part) -> Part:
@@ -114,11 +62,6 @@ def _showing(replacement: Replacement, state: Part) -> Part:
     # opencode's own pruning marks a result as compacted, and would show its note in place of ours.
     time = {key: value for key, value in state["time"].items() if key != "compacted"}
     return {"output": replacement.text, "time": time} | ({} if replacement.keeps_media else {"attachments": []})
-
-
-def _interrupted_output(state: Part) -> str | None:
-    metadata = state.get("metadata") or {}
-    return metadata.get("output") if metadata.get("interrupted") else None
 
 
 HOOKS = {"after-tool": after_tool, "before-request": before_request}
