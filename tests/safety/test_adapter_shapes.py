@@ -14,7 +14,7 @@ from pydantic_ai.computer_use import ComputerCallPart, ComputerReturnPart
 from tests.client.conftest import client as client
 from tests.client.histories import PIXEL
 from tests.client.loops import CLAUDE, GPT
-from tests.client.provider import TASK, log_page
+from tests.client.provider import SUMMARY, TASK, log_page
 from tests.safety.frameworks import sent_by_langchain, sent_by_pydantic_ai, sent_by_the_agents_sdk
 
 LONG = log_page(1, 900)
@@ -61,6 +61,15 @@ def tool_search():
         ai.ModelResponse([ai.ToolSearchCallPart(args={"queries": ["tools"]}, tool_call_id="s")]),
         ai.ModelRequest([ai.ToolSearchReturnPart(content=found, tool_call_id="s")]),
     ]
+
+
+@pytest.mark.parametrize(("later", "options"), [(pydantic_ai_rounds, TIGHT), (pydantic_ai_talk, SUMMARIZING)])
+def test_pydantic_ais_tool_search_outlives_folds_and_summaries(client, later, options):
+    sent = sent_by_pydantic_ai(client, [*tool_search(), *later()], **options)
+
+    assert "ref=" in str(sent) or SUMMARY in str(sent)
+    assert len(only(sent, ai.ToolSearchReturnPart).typed_content["discovered_tools"]) == 300
+    assert only(sent, ai.ToolSearchCallPart)
 
 
 def test_a_folded_screenshot_is_still_a_computers_result_to_pydantic_ai(client):
@@ -124,6 +133,38 @@ def test_the_result_of_langchains_custom_tool_is_cut_and_stays_one(client, wrapp
 
 
 CALLER = {"type": "code_execution_20260120", "tool_id": "srvtoolu_1"}
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "tool_use", "id": "s", "name": "rows", "input": {}, "caller": CALLER},
+        {"type": "tool_call", "id": "s", "name": "rows", "args": {}, "extras": {"caller": CALLER}},
+        {"type": "function_call", "id": "fc", "call_id": "s", "name": "rows", "caller": {"type": "program"}},
+    ],
+)
+def test_langchain_hands_a_program_its_result_whole(client, block):
+    call = AIMessage([block], tool_calls=[{"id": "s", "name": "rows", "args": {}}])
+
+    assert sent_by_langchain(client, [HumanMessage(TASK), call, ToolMessage(LONG, tool_call_id="s")])[-1].text == LONG
+
+
+def test_pydantic_ai_hands_a_program_its_result_whole(client):
+    call = ai.ToolCallPart("rows", {}, "s", provider_details={"anthropic_caller": CALLER})
+    history = [
+        ai.ModelRequest.user_text_prompt(TASK),
+        ai.ModelResponse([call]),
+        ai.ModelRequest([ai.ToolReturnPart("rows", LONG, "s")]),
+    ]
+
+    assert only(sent_by_pydantic_ai(client, history), ai.ToolReturnPart).content == LONG
+
+
+def test_the_agents_sdk_hands_a_program_its_result_whole(client):
+    call = {"type": "function_call", "call_id": "s", "name": "rows", "arguments": "{}", "caller": {"type": "program"}}
+    result = {"type": "function_call_output", "call_id": "s", "output": LONG}
+
+    assert sent_by_the_agents_sdk(client, [{"role": "user", "content": TASK}, call, result])[-1] == result
 
 
 BEDROCK = {"model_provider": "bedrock_converse", "model_name": f"us.anthropic.{CLAUDE}"}
@@ -218,6 +259,60 @@ def test_the_agents_sdk_drops_claudes_stale_thinking_in_any_spelling(client, sig
 
     assert sent_by_the_agents_sdk(client, items, max_bytes=100_000) == items
     assert "SEALED" not in repr(sent_by_the_agents_sdk(client, items))
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        HumanMessage([{"type": "configuration_update", "reasoning": {"effort": "low"}}]),
+        AIMessage([{"type": "mcp_list_tools", "id": "l", "server_label": "docs", "tools": []}]),
+        AIMessage([{"type": "compaction", "id": "k", "encrypted_content": "SEALED"}]),
+        AIMessage([{"type": "non_standard", "value": {"type": "mcp_tool_listing", "tools": []}}]),
+    ],
+)
+def test_langchains_request_state_outlives_a_summary(client, state):
+    sent = sent_by_langchain(client, [HumanMessage(TASK), AIMessage("Yes."), state, *langchain_talk()], **SUMMARIZING)
+
+    assert SUMMARY in str(sent)
+    assert state.content in [message.content for message in sent]
+
+
+def test_langchain_neither_counts_nor_edits_what_claude_has_compacted(client):
+    compacted = AIMessage([{"type": "compaction", "content": "So far, so good."}])
+    history = [HumanMessage(TASK), *langchain_rounds(), compacted, HumanMessage("Go on.")]
+
+    sent = sent_by_langchain(client, history, compaction=True, **TIGHT)
+
+    assert [message.content for message in sent] == [message.content for message in history]
+
+
+def test_pydantic_ai_neither_counts_nor_edits_what_the_provider_has_compacted(client):
+    compacted = ai.ModelResponse([ai.CompactionPart("So far, so good.", provider_name="function")])
+    history = [ai.ModelRequest.user_text_prompt(TASK), *pydantic_ai_rounds(), compacted]
+
+    sent = sent_by_pydantic_ai(client, history, compaction=True, **TIGHT)
+
+    assert "ref=" not in str(sent) and SUMMARY not in str(sent)
+
+
+def test_a_huge_paste_is_cut_through_langchain(client):
+    image = {"type": "image", "base64": PIXEL, "mime_type": "image/png"}
+
+    for content in (LONG * 3, [{"type": "text", "text": LONG * 3}, image]):
+        (sent,) = sent_by_langchain(client, [HumanMessage(content, name="alice")], compaction=True, **TIGHT)
+
+        assert "ref=" in sent.text and len(sent.text) < len(LONG)
+        assert (type(sent.content), sent.name) == (type(content), "alice")
+
+
+def test_a_huge_paste_is_cut_through_pydantic_ai(client):
+    for content in (LONG * 3, [LONG * 3, ai.ImageUrl("https://example.com/a.png")]):
+        history = [ai.ModelRequest([ai.UserPromptPart(content)]), ai.ModelResponse([ai.TextPart("Seen.")])]
+
+        sent = sent_by_pydantic_ai(client, history, **TIGHT)[0]
+
+        assert "ref=" in str(sent.content) and len(str(sent.content)) < len(LONG)
+        assert type(sent.content) is type(content)
 
 
 def members(union):
