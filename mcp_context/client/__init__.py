@@ -2,7 +2,7 @@
 
 from mcp_context.client.api import AsyncClient, AsyncConversation, Client, Conversation
 from mcp_context.client.errors import CompactionFailed, ConnectionFailed
-from mcp_context.client.operations import ConversationOptions
+from mcp_context.client.options import ConversationOptions
 from mcp_context.formats.exchange import Retrieved
 
 __all__ = [

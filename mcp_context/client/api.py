@@ -2,16 +2,23 @@
 
 import uuid
 from collections.abc import Awaitable, Callable, Iterable
+from datetime import timedelta
+from functools import partial
+from threading import TIMEOUT_MAX
 from typing import Any, Self, TypeVar, Unpack, cast
 
 import anyio.to_thread
 
 from mcp_context.client.connection import Server, connect
 from mcp_context.client.discovery import Windows
+from mcp_context.client.errors import ConnectionFailed, Misconfigured
 from mcp_context.client.memory import Memories
-from mcp_context.client.operations import ConversationOptions, Operations
-from mcp_context.client.request import request_to
-from mcp_context.client.steps import awaitable, blocking, run, run_async
+from mcp_context.client.operations import Operations
+from mcp_context.client.options import ConversationOptions, OnFit, checked_options
+from mcp_context.client.sdks.entry import called
+from mcp_context.client.steps import Step, Steps, awaitable, blocking, run, run_async
+from mcp_context.client.telemetry import logger
+from mcp_context.errors import InputError, StoreError
 
 Response = TypeVar("Response")
 AnyConversation = TypeVar("AnyConversation", bound=Operations)
@@ -27,12 +34,13 @@ class Conversation(Operations):
 
         The array comes after the function, or as `messages=`, `input=` or `contents=`, and reaches the function in
         the same way, with the rest of `request`. The function is called again to recover or to write a summary.
+        If the store or the server fails, that is logged, and the function is called all the same.
 
         Raises:
             CompactionFailed: Compaction is on, and was not enough.
             Exception: The function's own: no overflow, or one that pruning did not mend with compaction off.
         """
-        return cast(Response, run(self.turn(request_to(function, array, request))))
+        return cast(Response, run(called(self, function, array, request)))
 
     answer = blocking(Operations._answer)
     retrieve = blocking(Operations.retrieval)
@@ -48,10 +56,14 @@ class AsyncConversation(Operations):
     """A `Conversation` whose calls are awaited."""
 
     async def call(
-        self, function: Callable[..., Awaitable[Response]], array: Iterable[Any] | None = None, /, **request: Any
+        self,
+        function: Callable[..., Awaitable[Response] | Response],
+        array: Iterable[Any] | None = None,
+        /,
+        **request: Any,
     ) -> Response:
         """See `Conversation.call`."""
-        return cast(Response, await run_async(self.turn(request_to(function, array, request))))
+        return cast(Response, await run_async(called(self, function, array, request)))
 
     answer = awaitable(Operations._answer)
     retrieve = awaitable(Operations.retrieval)
@@ -70,7 +82,10 @@ class BaseClient:
         *,
         token: str | None = None,
         timeout: float = 120,
+        fit_timeout: float | None = 10,
         discovery_timeout: float = 5,
+        on_fit: OnFit | None = None,
+        shadow: bool = False,
         **settings: Any,
     ) -> None:
         """One client serves any number of conversations, from any thread.
@@ -80,19 +95,52 @@ class BaseClient:
                 one, the URL of a server, or an `Engine` that the caller closes.
             token: The bearer token for a URL.
             timeout: Seconds to wait for a server's answer.
+            fit_timeout: Seconds after which a model call goes on without the store or the server. None waits.
             discovery_timeout: Seconds to wait for a provider's `/models`.
+            on_fit: The default for its conversations, as `shadow` is.
             settings: `store`, `namespace`, `keep_rounds`, `summary_attempts`, `hint`, `mirror`, `keep_tools`,
                 `private_tools`, `private_paths`, `max_bytes` and `memory_mb`, for an engine or a subprocess that the
                 client starts. They default to the `MCP_CONTEXT_*` variables, and the three lists add to theirs.
         """
+        if fit_timeout is not None and not (isinstance(fit_timeout, int | float) and 0 < fit_timeout <= TIMEOUT_MAX):
+            raise InputError("`fit_timeout` must be a positive number of seconds, or None.")
+        self._fit_timeout = fit_timeout
+        self._defaults: ConversationOptions = {"shadow": shadow} if shadow else {}
+        if on_fit is not None:
+            self._defaults["on_fit"] = on_fit
+        checked_options(self._defaults)
         self._connection = connect(server, token, timeout, settings)
         self._windows = Windows(discovery_timeout)
         self._memories = Memories()
+        if self._connection.is_local:
+            run(self._open())
 
     def handle(self, kind: type[AnyConversation], id: str | None, options: ConversationOptions) -> AnyConversation:
         """A conversation of either kind, for adapters, which run in the mode of their framework."""
         id = uuid.uuid4().hex if id is None else id
-        return kind(id, self._connection, self._memories.of(str(id)), self._windows, options)
+        return kind(
+            id, self._connection, self._memories.of(str(id)), self._windows, self._fit_timeout, self._defaults | options
+        )
+
+    def _open(self) -> Steps[None]:
+        try:
+            yield Step(self._connection.open, blocks=True, seconds=self._fit_timeout)
+        except Misconfigured:
+            raise
+        except (ConnectionFailed, StoreError) as error:
+            logger.error("Model calls go on without shrinking until this is mended: %s", error)
+
+    def _delete(self, *, owner: str) -> Steps[list[str]]:
+        """Remove all of an owner's conversations for good, with their sub-agents', and return their ids."""
+        reply = yield Step(partial(self._connection.call, "delete_conversation", {"owner": owner}), blocks=True)
+        self._memories.forget(reply["conversations"])
+        return list(reply["conversations"])
+
+    def _delete_unused(self, older_than: timedelta) -> Steps[list[str]]:
+        """Remove the conversations that have not been used for this long, and return their ids. In process only."""
+        deleted: list[str] = yield Step(partial(self._connection.delete_unused, older_than), blocks=True)
+        self._memories.forget(deleted)
+        return deleted
 
 
 class Client(BaseClient):
@@ -100,11 +148,14 @@ class Client(BaseClient):
         """The conversation with this id, or a new one."""
         return self.handle(Conversation, id, options)
 
+    delete = blocking(BaseClient._delete)
+    delete_unused = blocking(BaseClient._delete_unused)
+
     def close(self) -> None:
         self._connection.close()
 
     def __enter__(self) -> Self:
-        self._connection.open()
+        run(self._open())
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -116,12 +167,15 @@ class AsyncClient(BaseClient):
         """The conversation with this id, or a new one."""
         return self.handle(AsyncConversation, id, options)
 
+    delete = awaitable(BaseClient._delete)
+    delete_unused = awaitable(BaseClient._delete_unused)
+
     async def close(self) -> None:
         with anyio.CancelScope(shield=True):
             await anyio.to_thread.run_sync(self._connection.close)
 
     async def __aenter__(self) -> Self:
-        await anyio.to_thread.run_sync(self._connection.open)
+        await run_async(self._open())
         return self
 
     async def __aexit__(self, *_: object) -> None:

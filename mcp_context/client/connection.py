@@ -1,6 +1,9 @@
 """Where the engine runs. Every connection answers alike, blocks, and is safe across threads."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from functools import partial
 from os import PathLike
 from typing import Any, Protocol
 
@@ -15,6 +18,9 @@ Server = str | Sequence[str] | Engine | None
 
 
 class Connection(Protocol):
+    is_local: bool
+    """The engine runs in this process."""
+
     def open(self) -> None: ...
 
     def close(self) -> None: ...
@@ -24,28 +30,50 @@ class Connection(Protocol):
 
     def retrieve(self, tool: str, arguments: dict[str, Any]) -> Retrieved: ...
 
+    def delete_unused(self, older_than: timedelta) -> list[str]: ...
+
+    def disown_thinking(self, conversation: str) -> None:
+        """Have all of Claude's thinking so far left out, if the engine can be told."""
+
 
 class InProcess:
-    def __init__(self, engine: Engine, *, owned: bool) -> None:
-        self._engine = engine
+    """Its engine is made on first use, and again on the next if the store was down."""
+
+    is_local = True
+
+    def __init__(self, make: Callable[[], Engine], *, owned: bool) -> None:
+        self._make = make
         self._owned = owned
+        self._made: Engine | None = None
+        self._lock = threading.Lock()
 
     def open(self) -> None:
-        pass
+        self._engine()
 
     def close(self) -> None:
-        if self._owned:
-            self._engine.close()
+        if self._owned and self._made:
+            self._made.close()
 
     def call(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        reply = getattr(self._engine, tool)(**arguments)
+        reply = getattr(self._engine(), tool)(**arguments)
         return {"conversations": reply} if isinstance(reply, list) else dict(vars(reply))
 
     def retrieve(self, tool: str, arguments: dict[str, Any]) -> Retrieved:
         if tool == "grep_history":
-            return Retrieved(self._engine.grep_history(**arguments))
-        page = self._engine.read_history(**arguments)
+            return Retrieved(self._engine().grep_history(**arguments))
+        page = self._engine().read_history(**arguments)
         return Retrieved(page.text, [Image(image.mime, image.data) for image in page.images if image.data])
+
+    def delete_unused(self, older_than: timedelta) -> list[str]:
+        return self._engine().delete_unused(older_than)
+
+    def disown_thinking(self, conversation: str) -> None:
+        self._engine().disown_reply(conversation, thinking_refused=True)
+
+    def _engine(self) -> Engine:
+        with self._lock:
+            self._made = self._made or self._make()
+            return self._made
 
 
 _ENGINE_SETTINGS = (
@@ -69,11 +97,11 @@ def connect(server: Server, token: str | None, timeout: float, settings: dict[st
     if token is not None and not is_url:
         raise InputError("`token` is for a server at an http:// or https:// URL.")
     if isinstance(server, Engine):
-        return InProcess(server, owned=False)
+        return InProcess(lambda: server, owned=False)
     as_text = {name: str(value) if isinstance(value, PathLike) else value for name, value in settings.items()}
     loaded = None if is_url else Settings.load(**as_text)
     if server is None and loaded:
-        return InProcess(Engine.from_settings(loaded), owned=True)
+        return InProcess(partial(Engine.from_settings, loaded), owned=True)
 
     from mcp_context.client import remote  # the MCP SDK takes a second to import
 

@@ -35,5 +35,5 @@ def exchange(tool: Callable[[dict[str, Any]], dict[str, Any]], messages: Message
             apply_edits(whole, reply["edits"])
             # The server has counted the last reply's array, where the host may have passed its originals.
             tokens = reply["tokens_before"] - last.reply["tokens_after"] + known_tokens
-            return Exchange(messages, reply | {"messages": whole, "tokens_before": tokens})
-    return Exchange(messages, tool({"messages": messages}))
+            return Exchange(messages, reply | {"messages": whole, "edits": None, "tokens_before": tokens})
+    return Exchange(messages, tool({"messages": messages}) | {"edits": None})

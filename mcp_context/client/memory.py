@@ -5,7 +5,7 @@ Several users may go on from one history under one id, even at once. So all of i
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -13,7 +13,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from mcp_context.client.cursor import Exchange
-from mcp_context.client.plain import Messages, plain
+from mcp_context.client.plain import Messages, plain, with_bytes
 from mcp_context.client.watch import Watch
 from mcp_context.formats.markers import without_markers
 from mcp_context.jsontext import common_prefix
@@ -21,6 +21,9 @@ from mcp_context.jsontext import common_prefix
 _IDLE_CONVERSATIONS = 128
 _BRANCHES = 32
 _SENT = 1024
+
+UNSTORED = "unstored"
+"""The cursor of a branch that the engine has never seen. With none, a search would be of some other branch."""
 
 
 def _caller() -> int:
@@ -36,7 +39,7 @@ class Sent:
 
     handle: object
     caller: int = field(default_factory=_caller)
-    cursor: str | None = None
+    cursor: str = UNSTORED
     usage: dict[str, Any] | None = None
     """Not yet passed on."""
     response: Any = None
@@ -60,12 +63,16 @@ class Branch:
         self._handed = Watch()
         self._handed_for: Messages = []
 
-    def copies_of(self, fitted: Messages, copy: Callable[[Any], Any] = plain) -> Messages:
+    def copy_of(self, message: dict[str, Any]) -> dict[str, Any]:
+        copy: dict[str, Any] = plain(message)
+        return with_bytes(copy) if self.given.saw_bytes else copy
+
+    def copies_of(self, fitted: Messages) -> Messages:
         """Copies that the host may change. Those from the last time are used again, unless it did."""
         same = min(self._handed.unchanged(), common_prefix(self._handed_for, fitted))
         if same < len(self._handed_for):
             self._handed = self._handed.head(same)
-        self._handed.extend(map(copy, fitted[same:]))
+        self._handed.extend(map(self.copy_of, fitted[same:]))
         self._handed_for = fitted
         return self._handed.messages.copy()
 
@@ -85,6 +92,9 @@ class Memory:
     def __init__(self) -> None:
         self.cursor: str | None = None
         """The latest that this client has seen, on any branch."""
+        self.running: set[object] = set()
+        self.overdue: object = None
+        """The last of the engine's calls that was given up on. While it is among the `running`, no other waits."""
         self._lock = threading.Lock()
         # Both from least to most recently used.
         self._branches: list[Branch] = []
@@ -125,7 +135,7 @@ class Memory:
             branch = nearest
             self._branches.remove(branch)
             self._sent.pop(branch.sent, None)
-            branch.usage, branch.sent = branch.sent.usage, sent
+            branch.usage, sent.cursor, branch.sent = branch.sent.usage, branch.sent.cursor, sent
         else:
             branch = Branch(sent)
         if nearest and (nearest is not branch or same < len(branch.messages)):
@@ -143,7 +153,7 @@ class Memory:
         for branch in sorted(self._branches, key=lambda branch: len(branch.messages))[::-1]:
             if len(branch.messages) < most:
                 break
-            same = branch.given.shared_with(array)
+            same = min([branch.given.shared_with(array), *branch.given.opaque])
             if same > most or same == most == len(branch.messages):
                 nearest, most = branch, same
         return nearest, max(most, 0)
@@ -161,9 +171,9 @@ class Memories:
         with self._lock:
             return self._recent(id)
 
-    def clear(self) -> None:
-        with self._lock:
-            for memory in list(self._live.values()):
+    def forget(self, ids: Iterable[str]) -> None:
+        for id in ids:
+            if memory := self._live.get(id):
                 memory.clear()
 
 

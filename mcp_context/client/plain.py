@@ -1,11 +1,16 @@
 """What hosts keep in their histories, as the JSON that their SDKs would send."""
 
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
+from functools import reduce
+from operator import getitem
 from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from mcp_context.api import limits
 from mcp_context.errors import InputError
+from mcp_context.formats import FORMATS
 
 Messages = list[dict[str, Any]]
 
@@ -29,11 +34,31 @@ def plain(value: Any, depth: int = limits.NESTING) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item, depth - 1) for item in value]
     if hasattr(value, "model_dump"):
+        if getattr(value, "model_config", {}).get("ser_json_bytes") == "base64":  # Google's, in the URL-safe alphabet
+            # The role of a `ModelContent` is an unset default.
+            return _with_base64(value.model_dump(by_alias=True, exclude_none=True, warnings=False))
         local = _NEVER_SENT.get(str(getattr(value, "type", "")))
         return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=local, warnings=False)
-    if isinstance(value, bytes):  # Gemini's inline data
+    if isinstance(value, bytes):  # Gemini's and Bedrock's media
         return b64encode(value).decode()
     raise InputError(f"A message holds a {type(value).__name__}. Pass dicts, lists, or the SDK's own objects.")
+
+
+def _with_base64(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _with_base64(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_base64(item) for item in value]
+    return b64encode(value).decode() if isinstance(value, bytes) else to_jsonable_python(value, serialize_unknown=True)
+
+
+def with_bytes(message: dict[str, Any]) -> dict[str, Any]:
+    """Changed in place, to hold bytes where boto3 takes them."""
+    bedrock = FORMATS["bedrock"]
+    for *path, key in list(bedrock.bytes_in(message)) if bedrock.owns(message) else ():
+        holder: Any = reduce(getitem, path, message)  # type: ignore[arg-type]
+        holder[key] = b64decode(holder[key])
+    return message
 
 
 def listed(messages: Iterable[Any]) -> list[Any]:

@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
+from datetime import timedelta
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,7 +22,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import CONNECTION_CLOSED, INTERNAL_ERROR, REQUEST_TIMEOUT, CallToolResult, ImageContent, TextContent
 
-from mcp_context.client.errors import ConnectionFailed
+from mcp_context.client.errors import ConnectionFailed, Misconfigured
 from mcp_context.errors import ContextError, InputError, NotFound, StaleCursor, StoreError
 from mcp_context.formats.exchange import Image, Retrieved
 from mcp_context.jsontext import with_well_formed_strings
@@ -38,6 +39,8 @@ CallTool = Callable[[str, dict[str, Any]], CallToolResult]
 
 
 class Remote:
+    is_local = False
+
     def __init__(self, transport: Transport, label: str, timeout: float) -> None:
         self._transport = transport
         self._label = label
@@ -45,11 +48,14 @@ class Remote:
         self._lock = threading.RLock()
         self._stack = ExitStack()
         self._call_tool: CallTool | None = None
+        self._is_connecting = False
 
     def open(self) -> None:
         self._session()
 
     def close(self) -> None:
+        if self._is_connecting:  # a call has given up on it, and holds the lock; it is closed at exit
+            return
         with self._lock, suppress(Exception):  # a broken transport raises again what a call has already reported
             atexit.unregister(self.close)
             self._call_tool = None
@@ -63,9 +69,16 @@ class Remote:
         images = [Image(part.mime_type, part.data) for part in result.content if isinstance(part, ImageContent)]
         return Retrieved(_text(result), images)
 
+    def delete_unused(self, older_than: timedelta) -> list[str]:
+        raise InputError("Retention is the server's. Run `mcp-context gc --older-than` where its store is.")
+
+    def disown_thinking(self, conversation: str) -> None:
+        """The server has no tool for it."""
+
     def _session(self) -> CallTool:
         with self._lock:
             if self._call_tool is None:
+                self._is_connecting = True
                 try:
                     portal = self._stack.enter_context(start_blocking_portal())
                     client = mcp.Client(
@@ -73,8 +86,10 @@ class Remote:
                     )
                     self._stack.enter_context(portal.wrap_async_context_manager(client))
                 except Exception as error:
+                    self._is_connecting = False
                     self.close()
                     raise self._failure(error) from error
+                self._is_connecting = False
                 self._call_tool = partial(portal.call, client.call_tool)
                 atexit.register(self.close)
             return self._call_tool
@@ -102,7 +117,8 @@ class Remote:
     def _failure(self, error: BaseException) -> ConnectionFailed:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        return ConnectionFailed(f"Cannot use the mcp-context server {self._label}: {str(error) or repr(error)}")
+        kind = Misconfigured if isinstance(error, PermissionError | FileNotFoundError) else ConnectionFailed
+        return kind(f"Cannot use the mcp-context server {self._label}: {str(error) or repr(error)}")
 
 
 def subprocess(command: Sequence[str], variables: dict[str, str], timeout: float) -> Remote:
@@ -146,7 +162,7 @@ async def _check_access(response: httpx2.Response) -> None:
     wrong_path = response.status_code == 404 and response.headers.get("content-type", "").startswith("text/plain")
     if wrong_path or response.status_code in (401, 403, 421):
         await response.aread()
-        raise ConnectionError(f"it answered {response.status_code}: {response.text[:300]}")
+        raise PermissionError(f"it answered {response.status_code}: {response.text[:300]}")
 
 
 def _text(result: CallToolResult) -> str:

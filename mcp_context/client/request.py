@@ -1,36 +1,24 @@
 """The host's side of the loop: how to call its model, and how to read what comes back."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from mcp_context.api.options import ProviderError
 from mcp_context.client.memory import Sent
-from mcp_context.client.plain import Messages, countable, listed, plain
-from mcp_context.errors import InputError
-from mcp_context.formats import ARRAY_KEYS, FORMATS, first_of
-
-_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
-# A summary is free text, read in one piece. All else stays, because the cache and Claude's thinking depend on it.
-_NOT_FOR_A_SUMMARY = (
-    *("stream", "stream_options", "n", "candidate_count", "stop", "stop_sequences"),
-    *(
-        "response_format",
-        "text_format",
-        "output_format",
-        "response_mime_type",
-        "response_schema",
-        "response_json_schema",
-    ),
-)
-_FORMAT_HOLDERS = ("text", "output_config")
-_SYSTEM_KEYS = tuple(dict.fromkeys(key for each in FORMATS.values() for key in each.system_keys))
-_TOOLS_KEYS = tuple(dict.fromkeys(each.tools_key for each in FORMATS.values()))
+from mcp_context.client.plain import Messages, plain
+from mcp_context.client.steps import Step, Steps
 
 
 def raw_reply(response: Any) -> dict[str, Any] | None:
     """None for what holds no whole reply, such as a stream."""
-    return plain(response) if isinstance(response, Mapping) or hasattr(response, "model_dump") else None
+    try:
+        if isinstance(response, Mapping) or hasattr(response, "model_dump"):
+            return dict(plain(response))
+        http = getattr(response, "http_response", None)  # from an SDK's `with_raw_response`
+        return dict(http.json()) if http and "json" in http.headers.get("content-type", "") else None
+    except Exception:  # the host's function may return anything
+        return None
 
 
 @dataclass
@@ -49,73 +37,27 @@ class Request:
     sent: Sent | None = None
     """Set by the turn."""
 
+    def opened(self, call: Callable[[], Any]) -> Steps[Any]:
+        """Make a call of either function, and go as far as it takes to see whether the provider refuses it."""
+        return (yield Step(call))
 
-def request_to(function: Callable[..., Any], messages: Iterable[Any] | None, given: dict[str, Any]) -> Request:
-    """The request `function(messages, **given)`, or `function(**given)` where the array is one of `given`."""
-    key = next((name for name in ARRAY_KEYS if name in given), None) if messages is None else None
-    if messages is None and key is None:
-        raise InputError("Pass the array after the function, or as `messages=`, `input=` or `contents=`.")
-    array: Any = given[key] if key else messages
-    possible = ARRAY_KEYS[key] if key else frozenset()
-    if isinstance(array, str) and possible and first_of(possible).takes_bare_prompt:
-        array = [first_of(possible).user(array)]
-
-    def invoke(fitted: Messages, arguments: dict[str, Any]) -> Any:
-        return function(**arguments | {key: fitted}) if key else function(fitted, **arguments)
-
-    model, limits = given.get("model"), _fields(given.get("config")) | given
-    return Request(
-        listed(array),
-        send=lambda fitted: invoke(fitted, given),
-        summarize=lambda fitted, max_tokens: invoke(fitted, _for_a_summary(given, max_tokens)),
-        options={
-            "format": first_of(possible).name if len(possible) == 1 else None,
-            "model": model if isinstance(model, str) else None,
-            "max_output_tokens": next((limits[name] for name in _LIMITS if isinstance(limits.get(name), int)), None),
-            **beside_the_array(limits),
-        },
-    )
+    def whole(self, response: Any) -> Steps[Any]:
+        """A summary, read to its end."""
+        yield from ()
+        return response
 
 
-def beside_the_array(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The options of `fit_context` for what else a request holds."""
-    # An iterator of tools would be used up by counting it.
-    system, tools = (next((given[key] for key in keys if given.get(key)), None) for keys in (_SYSTEM_KEYS, _TOOLS_KEYS))
-    management = given.get("context_management") or _fields(given.get("extra_body")).get("context_management")
-    return {
-        "system": countable(system),
-        "tools": countable(tools if isinstance(tools, list | tuple) else _fields(tools).get("tools")),
-        "provider_compacts": asks_for_compaction(management),
-    }
-
-
-def asks_for_compaction(context_management: Any) -> bool:
-    """Anthropic lists its strategies under `edits`, and OpenAI bare. Some of them only clear old results."""
-    edits = _fields(context_management).get("edits") or context_management
-    return isinstance(edits, list | tuple) and any(str(_fields(e).get("type")).startswith("compact") for e in edits)
-
-
-def _for_a_summary(given: dict[str, Any], max_tokens: int) -> dict[str, Any]:
-    arguments = {name: value for name, value in given.items() if name not in _NOT_FOR_A_SUMMARY}
-    for name in _FORMAT_HOLDERS:
-        if isinstance(given.get(name), Mapping):
-            arguments[name] = {key: value for key, value in given[name].items() if key != "format"}
-    if "contents" in given and (config := _fields(given.get("config"))):  # Gemini's SDK has its options there
-        arguments["config"] = _for_a_summary(config, max_tokens)
-    if forces_a_call(given.get("tool_choice")):
-        del arguments["tool_choice"]
-    if _fields(_fields(given.get("tool_config")).get("function_calling_config")).get("mode") in ("ANY", "any"):
-        del arguments["tool_config"]
-    if leaves_room_to_think(max_tokens, given.get("thinking")):
-        arguments |= {name: max_tokens for name in _LIMITS if isinstance(given.get(name), int)}
-    return arguments
-
-
-def _fields(options: Any) -> dict[str, Any]:
+def fields_of(options: Any) -> dict[str, Any]:
     """What is set in a dict or a Pydantic model. The values stay as they are, since a tool may be a function."""
     if isinstance(options, Mapping):
         return dict(options)
     return {name: getattr(options, name) for name in getattr(options, "model_fields_set", ())}
+
+
+def asks_for_compaction(context_management: Any) -> bool:
+    """Anthropic lists its strategies under `edits`, and OpenAI bare. Some of them only clear old results."""
+    edits = fields_of(context_management).get("edits") or context_management
+    return isinstance(edits, list | tuple) and any(str(fields_of(e).get("type")).startswith("compact") for e in edits)
 
 
 def forces_a_call(tool_choice: Any) -> bool:
@@ -134,6 +76,8 @@ def provider_error(error: Exception) -> ProviderError:
     statuses = [
         getattr(holder, name, None) for holder in (error, response) for name in ("status_code", "status", "code")
     ]
+    if isinstance(response, Mapping):  # botocore's
+        statuses.append(fields_of(response.get("ResponseMetadata")).get("HTTPStatusCode"))
     try:
         body = getattr(error, "body", None) or getattr(response, "text", "")
     except Exception:  # a streamed body that was never read

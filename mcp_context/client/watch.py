@@ -82,7 +82,9 @@ class Watch:
             elif (hasattr(value, "model_dump") or is_dataclass(type(value))) and hasattr(value, "__dict__"):
                 self._objects.live.append(value)
                 self._objects.copies.append(dict(vars(value)))
-                pending += (*vars(value).values(), getattr(value, "__pydantic_extra__", None))
+                pending += (*vars(value).values(), extra := getattr(value, "__pydantic_extra__", None))
+                if extra is not None and value.model_config.get("validate_assignment"):  # it replaces that dict too
+                    self.opaque.add(len(self.messages) - 1)
             elif not _is_immutable(value):
                 self.opaque.add(len(self.messages) - 1)
 

@@ -1,5 +1,6 @@
 """Claude's signed thinking, in each format that can carry it. No other reasoning is ever touched."""
 
+import re
 from typing import Any
 
 from mcp_context.formats import FORMATS
@@ -7,6 +8,11 @@ from mcp_context.formats.base import options_of
 
 _HOMES = tuple(dict.fromkeys(key for each in FORMATS.values() for key in each.thinking_keys))
 _DETAILS = "reasoning_details"
+_REFUSAL = re.compile(r"(?i)invalid \W?signature\W? in \W?(redacted_)?thinking|bound to a different conversation")
+
+
+def is_refusal_of_thinking(body: object) -> bool:
+    return bool(_REFUSAL.search(str(body)))
 
 
 def signed_blocks(message: dict[str, Any]) -> list[dict[str, Any]]:

@@ -3,7 +3,7 @@
 import pytest
 
 from mcp_context import Client
-from tests.client import test_runs
+from tests.client import entry_points, test_runs
 from tests.client.loops import FRAMEWORKS, SDKS, anthropic_messages, finishes
 from tests.client.provider import WINDOW
 
@@ -14,6 +14,15 @@ def test_300_rounds_in_a_32k_window_end_with_a_fact_from_round_3(agent, provider
 
     assert provider.summarized > 0
     print(f"\n{agent.__name__}: {provider.summarized} summaries, largest request {provider.largest} tokens")
+
+
+@pytest.mark.parametrize("agent", entry_points.ENTRY_POINTS)
+def test_300_rounds_through_an_entry_point_run_no_tool_twice(agent, provider, client):
+    """The low threshold keeps the requests short, and with them the time that the SDKs take to check each."""
+    options = {"context_window": WINDOW, "summarize_at_tokens": 6000}
+    entry_points.finishes(agent, provider, client, rounds=300, **options)
+
+    assert (provider.summarized > 0, provider.refused) == (True, {})
 
 
 def test_300_rounds_run_through_a_subprocess(provider):

@@ -1,4 +1,4 @@
-"""A scripted model behind the OpenAI and Anthropic APIs, on loopback, with a 32k window.
+"""A scripted model behind the APIs of OpenAI, Anthropic, Gemini and Bedrock, on loopback, with a 32k window.
 
 It refuses overflows, orphans and stale thinking as the real providers do, and counts tokens in its own way.
 """
@@ -12,7 +12,8 @@ from contextlib import suppress
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.client.wire import APIS, Refusal, Say
+from tests.client.wire import Refusal, Say
+from tests.client.wire_of_others import api_at
 
 WINDOW = 32_000
 FACT = "seven green herons"
@@ -21,7 +22,18 @@ TASK = "Read the build log page by page, then tell me the passphrase of the vaul
 SUMMARY = "I am reading the build log page by page, and will then look for what the user asked."
 
 _WORDS = "build cache check compile copy fetch link module object package source start step target test write".split()  # noqa: SIM905
-_NOT_READ = ("signature", "encrypted_content", "data", "image_url", "type", "id", "model", "status")
+_NOT_READ = (
+    "signature",
+    "encrypted_content",
+    "data",
+    "image_url",
+    "type",
+    "id",
+    "model",
+    "status",
+    "thoughtSignature",
+    "bytes",
+)
 
 
 @cache
@@ -100,9 +112,15 @@ class Provider:
         self._server.server_close()
 
     def environment(self):
-        """Points both makers' SDKs here."""
-        keys = dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY"], "scripted")
-        return keys | {"OPENAI_BASE_URL": f"{self.url}/v1", "ANTHROPIC_BASE_URL": self.url}
+        """Points the SDKs here, and keeps boto3 from looking for credentials elsewhere."""
+        keys = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"]
+        urls = ["ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "AWS_ENDPOINT_URL"]
+        rest = {
+            "OPENAI_BASE_URL": f"{self.url}/v1",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        return dict.fromkeys(keys, "scripted") | dict.fromkeys(urls, self.url) | rest
 
     def complete(self, api, body):
         if isinstance(body.get("input"), str):
@@ -148,16 +166,19 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
 
         def complete(path):
+            api = api_at(path)
             try:
-                reply = self.server.provider.complete(APIS[path], body)
+                reply = self.server.provider.complete(api, body)
             except Refusal as refusal:
                 if (path, refusal.kind, body.get("stream")) != ("/v1/responses", "overflow", True):
                     raise
                 self.server.provider.refused["overflow"] += 1  # this API opens the stream first
-                reply = APIS[path].reply(body, Say(), 0, 0, 0) | {"status": "failed", "usage": None, **refusal.body}
-            if not body.get("stream"):
+                reply = api.reply(body, Say(), 0, 0, 0) | {"status": "failed", "usage": None, **refusal.body}
+            if not body.get("stream") and "stream" not in path:
                 return json.dumps(reply)
-            events = APIS[path].events(reply)
+            events = api.events(reply)
+            if hasattr(api, "framed"):
+                return api.framed(events)
             return "".join(f"event: {event.get('type', 'message')}\ndata: {json.dumps(event)}\n\n" for event in events)
 
         self._answer(complete)
@@ -168,9 +189,9 @@ class _Handler(BaseHTTPRequestHandler):
         except Refusal as refusal:
             self.server.provider.refused[refusal.kind] += 1
             status, text = refusal.status, json.dumps(refusal.body)
-        data = text.encode()
+        data = text if isinstance(text, bytes) else text.encode()
         self.send_response(status)
-        self.send_header("Content-Type", "application/json" if text.startswith("{") else "text/event-stream")
+        self.send_header("Content-Type", "application/json" if data.startswith(b"{") else "text/event-stream")
         self.send_header("Content-Length", str(len(data)))
         self.send_header("X-Should-Retry", "false")
         self.send_header("Connection", "close")  # SDK clients that a test drops would otherwise hold sockets open

@@ -17,7 +17,6 @@ from openai import AsyncOpenAI
 from openai.types.chat import ChatCompletionMessage
 from pydantic import BaseModel
 
-from mcp_context import CompactionFailed
 from mcp_context.adapters.langchain import ContextMiddleware, conversation_of
 from mcp_context.adapters.openai_agents import with_context
 from mcp_context.adapters.pydantic_ai import ManageContext
@@ -67,17 +66,6 @@ def test_usage_is_passed_on(agent, stream, provider, client, monkeypatch):
 
     assert agent(client, lines=120, stream=stream, context_window=20_000).endswith(f"{FACT}.")
     assert not provider.refused
-
-
-@every_framework
-def test_bad_summaries_end_in_compaction_failed(agent, provider, client):
-    provider.script = Reader(rounds=9)
-    provider.summaries += [Say("So far", cut_off=True), Say(calls=[("read_log", {"page": 1})]), Say("")]
-
-    with pytest.raises(CompactionFailed):
-        agent(client, **SMALL)
-
-    assert provider.summarized == 3
 
 
 @every_framework

@@ -19,6 +19,7 @@ from tests.client.provider import FACT, SUMMARY, TASK
 from tests.client.wire import Responses, Say, openai_refusal
 
 RATE_LIMIT = openai_refusal("rate", "Request too large: tokens per min (TPM).", None, "rate_limit_exceeded", 429)
+HUGE_SYSTEM = {"role": "system", "content": "word " * 9000}
 OVERFLOW = Responses().overflow(40_000, 32_000)
 
 
@@ -62,23 +63,25 @@ def test_with_no_window_known_an_overflow_is_pruned_and_sent_again(client, creat
 
 
 @pytest.mark.parametrize("window", [None, 8000])
-def test_with_compaction_off_an_overflow_that_pruning_cannot_mend_is_the_hosts_own(client, create, provider, window):
+def test_with_compaction_off_an_overflow_that_nothing_can_mend_is_the_hosts_own(client, create, provider, window):
     provider.window = 8000
 
     with pytest.raises(openai.BadRequestError) as caught:
-        client.conversation(context_window=window).call(create, messages=talkative(12))
+        client.conversation(context_window=window).call(create, messages=[HUGE_SYSTEM, *history(0)])
 
     assert [caught.value] == create.raised
     assert caught.value.__cause__ is None
 
 
-def test_there_is_one_recovery_a_turn(client, create, provider):
-    provider.answers += [OVERFLOW] * 5
+def test_recoveries_repeat_only_while_they_shrink_the_request(client, create, provider):
+    provider.answers += [OVERFLOW] * 50
 
     with pytest.raises(openai.BadRequestError):
         client.conversation().call(create, messages=history(8, lines=200))
 
-    assert provider.refused == {"overflow": 2}
+    sizes = [len(str(request)) for request in provider.requests]
+    assert 2 < len(sizes) < 12
+    assert sizes == sorted(set(sizes), reverse=True)
 
 
 @pytest.mark.parametrize("compaction", [False, True])
@@ -109,19 +112,18 @@ def test_an_overflow_leads_to_a_summary_when_compaction_is_on(client, create, pr
     assert provider.requests[-1]["messages"][0]["content"] == TASK
 
 
-def test_a_second_overflow_with_compaction_on_is_the_end_of_the_road(client, create, provider):
-    provider.answers += [OVERFLOW] * 5
+def test_endless_overflows_with_compaction_on_are_the_end_of_the_road(client, create, provider):
+    provider.answers += [OVERFLOW] * 50
 
-    with pytest.raises(CompactionFailed, match="overflowed again") as caught:
+    with pytest.raises(CompactionFailed, match="Stopped") as caught:
         client.conversation(compaction=True).call(create, messages=talkative(10))
 
     assert caught.value.__cause__ is create.raised[-1]
 
 
-def test_a_task_that_is_larger_than_the_window_fails_without_a_request(client, create, provider):
-    with pytest.raises(CompactionFailed, match="nothing more can be summarised"):
-        chat = client.conversation(context_window=2000, compaction=True)
-        chat.call(create, messages=[{"role": "user", "content": "word " * 5000}])
+def test_a_system_prompt_that_is_larger_than_the_window_fails_without_a_request(client, create, provider):
+    with pytest.raises(CompactionFailed, match="Shorten the system prompt"):
+        client.conversation(context_window=2000, compaction=True).call(create, messages=[HUGE_SYSTEM, *history(0)])
 
     assert not provider.requests
 
@@ -136,20 +138,6 @@ def test_a_summary_that_went_wrong_is_asked_for_again(client, create, provider, 
     client.conversation(summarize_at_tokens=8000).call(create, messages=talkative(10))
 
     assert provider.summarized >= 2
-    assert summarised(provider.requests[-1])
-
-
-@pytest.mark.parametrize("bad", [Say(""), OVERFLOW])
-def test_three_bad_summaries_fail_with_the_history_intact_and_a_later_call_may_succeed(client, create, provider, bad):
-    provider.summaries += [bad] * 3
-    chat, messages = client.conversation(summarize_at_tokens=8000), talkative(20)
-
-    with pytest.raises(CompactionFailed, match="no summary after 3 attempts"):
-        chat.call(create, messages=messages)
-
-    assert messages == talkative(20)
-    assert FACT in chat.retrieve("grep_history", {"pattern": "it is:"}).text
-    chat.call(create, messages=messages)
     assert summarised(provider.requests[-1])
 
 
@@ -197,7 +185,7 @@ class GeminiConfig(BaseModel, extra="allow"):
 def test_a_summary_request_to_gemini_asks_for_free_text_in_its_config(client, kind):
     contents = [{"role": role, "parts": [{"text": "word " * 800}]} for role in ["user", "model"] * 6][:-1]
     forced = {"tool_config": {"function_calling_config": {"mode": "ANY"}}, "response_mime_type": "application/json"}
-    config, configs = kind(tools=[print], max_output_tokens=50, stop_sequences=["."], **forced), []
+    config, configs = kind(tools=[{"google_search": {}}], max_output_tokens=50, stop_sequences=["."], **forced), []
 
     def generate_content(contents, config):
         configs.append(config)
@@ -207,7 +195,7 @@ def test_a_summary_request_to_gemini_asks_for_free_text_in_its_config(client, ki
 
     summary, following = configs
     assert summary.keys() == {"tools", "max_output_tokens"} and summary["max_output_tokens"] > 50
-    assert summary["tools"] == [print] and following is config
+    assert summary["tools"] == [{"google_search": {}}] and following is config
 
 
 def test_a_summary_request_leaves_room_for_a_thinking_budget(client, provider):
@@ -278,7 +266,7 @@ def test_the_async_client_recovers_summarises_and_fails_alike(provider):
             assert summarised(provider.requests[-1])
             assert FACT in (await chat.retrieve("grep_history", {"pattern": "it is:"})).text
             with pytest.raises(openai.BadRequestError):
-                await client.conversation().call(llm.chat.completions.create, **request)
+                await client.conversation().call(llm.chat.completions.create, model="scripted", messages=[HUGE_SYSTEM])
 
     asyncio.run(main())
 

@@ -75,6 +75,8 @@ class Chat:
                 {"id": f"call_{serial}_{n}", "type": "function", "function": {"name": name, "arguments": json.dumps(a)}}
                 for n, (name, a) in enumerate(say.calls)
             ]
+        unasked = body.get("stream") and not body.get("stream_options", {}).get("include_usage")
+        usage = {"prompt_tokens": tokens, "completion_tokens": written, "total_tokens": tokens + written}
         finish = "length" if say.cut_off else "tool_calls" if say.calls else "stop"
         return {
             "id": f"chatcmpl-{serial}",
@@ -82,7 +84,7 @@ class Chat:
             "created": 1,
             "model": body["model"],
             "choices": [{"index": 0, "message": message, "finish_reason": finish}],
-            "usage": {"prompt_tokens": tokens, "completion_tokens": written, "total_tokens": tokens + written},
+            "usage": None if unasked else usage,
         }
 
     def events(self, reply):
@@ -90,7 +92,9 @@ class Chat:
         calls = [{"index": n, **call} for n, call in enumerate(choice["message"].get("tool_calls", []))]
         delta = {**choice["message"], "tool_calls": calls or None}
         choices = [{"index": 0, "delta": delta, "finish_reason": choice["finish_reason"]}]
-        yield {**reply, "object": "chat.completion.chunk", "choices": choices}
+        yield {**reply, "object": "chat.completion.chunk", "choices": choices, "usage": None}
+        if reply["usage"]:
+            yield {**reply, "object": "chat.completion.chunk", "choices": []}
 
 
 class Responses:
@@ -163,6 +167,7 @@ class Responses:
             if "arguments" in item:
                 yield {"type": "response.function_call_arguments.delta", **place, "delta": item["arguments"]}
             if "content" in item:
+                yield {"type": "response.content_part.added", **place, "part": {**item["content"][0], "text": ""}}
                 yield {"type": "response.output_text.delta", **place, "delta": text_of(item["content"]), "logprobs": []}
             yield {"type": "response.output_item.done", **place, "item": item}
         if reply["status"] == "failed":

@@ -1,0 +1,104 @@
+"""The array tools, called for one conversation: with its options, its cursor and its usage, and reported."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from mcp_context.api.options import CompactOptions, FitOptions
+from mcp_context.client import telemetry
+from mcp_context.client.connection import Connection
+from mcp_context.client.cursor import Exchange, exchange
+from mcp_context.client.discovery import Windows
+from mcp_context.client.errors import TooSlow
+from mcp_context.client.memory import Branch, Memory
+from mcp_context.client.options import ConversationOptions, checked_options
+from mcp_context.client.plain import plain
+from mcp_context.client.steps import Step, Steps
+from mcp_context.errors import InputError
+from mcp_context.replies import FitReply, Reply
+
+AnyReply = TypeVar("AnyReply", bound=Reply)
+Options = dict[str, Any]
+
+
+class Fitter:
+    """In each call, `inferred` is what a request says of itself, and `given` overrides the conversation's options."""
+
+    def __init__(
+        self, id: str, connection: Connection, memory: Memory, windows: Windows, options: ConversationOptions
+    ) -> None:
+        self.id = id
+        self.connection = connection
+        self.options = checked_options(options)
+        self._memory = memory
+        self._windows = windows
+        self._provider = options.get("discover")
+        self._on_fit = options.get("on_fit")
+
+    def fit(self, branch: Branch, inferred: Options, given: Options, seconds: float | None = None) -> Steps[FitReply]:
+        stated = self.options | given
+        if stated.get("context_window") or stated.get("model_card"):
+            inferred = inferred | {"context_window": None}  # a framework's figure is for the model, not for this server
+        elif self._provider is not None:
+            model = stated.get("model") or inferred.get("model")
+            if not model:
+                raise InputError("`discover` needs the `model`.")
+            if window := (yield from self._windows.discover(self._provider, model)):
+                inferred = inferred | {"context_window": window}
+        usage, branch.usage = branch.usage, None
+        given = {"usage": usage} | given if usage else given
+        return (yield from self.call("fit_context", FitReply, FitOptions, branch, inferred, given, seconds))
+
+    def compact(
+        self, branch: Branch, inferred: Options, given: Options, seconds: float | None = None
+    ) -> Steps[FitReply]:
+        return self.call("compact_history", FitReply, CompactOptions, branch, inferred, given, seconds)
+
+    def call(
+        self,
+        tool: str,
+        kind: type[AnyReply],
+        accepted: type,
+        branch: Branch,
+        inferred: Options,
+        given: Options,
+        seconds: float | None = None,
+    ) -> Steps[AnyReply]:
+        """The reply always holds the whole array, in objects that the host must not get."""
+        if "cursor" in given:
+            raise InputError("The client keeps the `cursor` itself. Pass the whole array.")
+        defaults = {k: v for k, v in (inferred | self.options).items() if k in accepted.__annotations__}
+        arguments = defaults | plain(given) | {"conversation": self.id}
+        with telemetry.span_of(tool, self.id) as span:
+            branch.exchange = yield from self._exchange(tool, arguments, branch, seconds)
+            self._memory.cursor = branch.sent.cursor = branch.exchange.reply["cursor"]
+            reply = kind(**branch.exchange.reply)
+            if given.get("error") and tool == "fit_context" and not getattr(reply, "overflow", False):
+                return reply  # only a question about the error
+            telemetry.report(span, tool, reply)
+        if self._on_fit and isinstance(reply, FitReply):
+            try:
+                yield Step(partial(self._on_fit, replace(reply, messages=branch.copies_of(reply.messages))))
+            except Exception:
+                telemetry.logger.exception("`on_fit` failed for %r", self.id)
+        return reply
+
+    def _exchange(self, tool: str, arguments: Options, branch: Branch, seconds: float | None) -> Steps[Exchange]:
+        memory, messages, attempt = self._memory, branch.messages, object()
+        if seconds is not None and memory.overdue in memory.running:
+            raise TooSlow("The store or the server has still not answered an earlier call.")
+        last = branch.exchange if branch.exchange and branch.exchange.reply["cursor"] == memory.cursor else None
+
+        def call() -> Exchange:
+            memory.running.add(attempt)
+            try:
+                return exchange(lambda array: self.connection.call(tool, arguments | array), messages, last)
+            finally:
+                memory.running.remove(attempt)
+
+        try:
+            done: Exchange = yield Step(call, blocks=True, seconds=seconds, computes=self.connection.is_local)
+        except TooSlow:
+            memory.overdue = attempt
+            raise
+        return done
