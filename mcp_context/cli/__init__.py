@@ -6,6 +6,7 @@ from importlib import import_module
 from mcp_context.errors import ContextError
 
 COMMANDS = {
+    **dict.fromkeys(["run", "proxy"], "proxy"),
     "serve": "serve",
     **dict.fromkeys(["install", "uninstall", "doctor"], "install"),
     **dict.fromkeys(["list", "show", "read"], "browse"),

@@ -34,6 +34,8 @@ class Settings(BaseModel):
     """Add the tool that the hooks of coding agents call."""
     repository: bool = False
     """In place of `namespace` and `search_all`: the repository that holds the working directory, searched whole."""
+    askers: Path | None = None
+    """The folder in which a proxy notes whose model is calling a tool. `run` and `proxy` set it."""
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)
     token: SecretStr | None = None

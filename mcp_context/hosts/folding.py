@@ -15,7 +15,7 @@ from mcp_context.replies import Reply
 # asks for no summary and never says to stop.
 _BOUNDLESS_WINDOW = 2**60
 # A host adds remarks of its own to what a hook has cut, and they must not bring on a second cut.
-_REMARKS_BYTES = 2000
+REMARKS_BYTES = 2000
 
 
 class Replacement(NamedTuple):
@@ -49,7 +49,7 @@ def fold(
         model=model,
         cache=cache,
         context_window=_BOUNDLESS_WINDOW,
-        max_bytes=engine.policy.max_bytes + _REMARKS_BYTES,
+        max_bytes=engine.policy.max_bytes + REMARKS_BYTES,
     )
     replacements = {}
     slots = zip(_slots(kind, messages), _slots(kind, reply.messages), strict=True)

@@ -1,15 +1,21 @@
 """The tools that a model calls. They give no structured content, which some hosts would show in place of the text."""
 
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
 from mcp import types
 
 from mcp_context import prompts
+from mcp_context.server.askers import Askers
 from mcp_context.server.resources import standard_base64
 from mcp_context.server.threads import to_reading_thread
 from mcp_context.server.tool import Call, Result, Tool, text_result
 
 
-def model_tools(*, bound: bool) -> list[Tool]:
-    runs = {"grep_history": _grep, "read_history": _read}
+def model_tools(*, bound: bool, askers: Path | None = None) -> list[Tool]:
+    asker = Askers(askers).the_only_one if askers else lambda: None
+    runs = {"grep_history": partial(_grep, asker), "read_history": partial(_read, asker)}
     return [
         Tool(
             types.Tool(
@@ -25,12 +31,12 @@ def model_tools(*, bound: bool) -> list[Tool]:
     ]
 
 
-async def _grep(call: Call) -> Result:
-    return text_result(await to_reading_thread(call.engine.grep_history, **call.arguments))
+async def _grep(asker: Callable[[], str | None], call: Call) -> Result:
+    return text_result(await to_reading_thread(call.engine.grep_history, asker=asker(), **call.arguments))
 
 
-async def _read(call: Call) -> Result:
-    page = await to_reading_thread(call.engine.read_history, **call.arguments)
+async def _read(asker: Callable[[], str | None], call: Call) -> Result:
+    page = await to_reading_thread(call.engine.read_history, asker=asker(), **call.arguments)
     result = text_result(page.text)
     for image in page.images:
         if data := standard_base64(image):

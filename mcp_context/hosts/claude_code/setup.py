@@ -43,12 +43,17 @@ def _obstacles(receipt: Receipt) -> Iterator[str]:
             yield f"`disableAllHooks` in {path} turns the hooks off."
         if value_at(settings, ["enabledPlugins", f"{NAME}@skills-dir"]) is False:
             yield f"{path} turns the plugin off. Turn it on under /plugin."
-    if receipt.project:
-        state = read_settings(Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json"))
-        if not any(
-            value_at(state, ["projects", each, "hasTrustDialogAccepted"]) for each in trusted_as(receipt.project)
-        ):
-            yield "Claude Code does not trust this folder yet. Start it here, and answer its question."
+    if receipt.project and not is_trusted(receipt.project):
+        yield "Claude Code does not trust this folder yet. Start it here, and answer its question."
+
+
+def state_file() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json")
+
+
+def is_trusted(folder: str) -> bool:
+    state = read_settings(state_file())
+    return any(value_at(state, ["projects", each, "hasTrustDialogAccepted"]) for each in trusted_as(folder))
 
 
 RECIPE = Recipe(

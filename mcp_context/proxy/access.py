@@ -1,0 +1,92 @@
+"""Who may use the proxy: a program on this machine that knows the secret in its base URL, and no web page."""
+
+import os
+import secrets
+import socket
+from hmac import compare_digest
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from platformdirs import user_state_path
+from starlette.datastructures import Headers
+
+from mcp_context.errors import InputError
+
+ADDRESS = "127.0.0.1"
+_LOOPBACK = ("localhost", ADDRESS, "::1")
+_CONNECTIONS = Path("/proc/net/tcp")
+_ESTABLISHED = "01"
+
+
+class Refused(Exception):
+    """The request gets an error of ours, and no reply from the upstream."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(f"mcp-context: {reason}")
+        self.status = status
+
+
+class Door:
+    """A listening socket. On port 0, which takes any free port, the secret is new too."""
+
+    def __init__(self, port: int) -> None:
+        self._secret = (_lasting_secret(port) if port else secrets.token_hex(16)).encode()
+        try:
+            self.listener = socket.create_server((ADDRESS, port))
+        except OSError as error:
+            raise InputError(f"Cannot listen on port {port}: {error.strerror}.") from None
+        self.listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or small chunks wait for an ACK
+        self._port = self.listener.getsockname()[1]
+        self.url = f"http://{ADDRESS}:{self._port}/{self._secret.decode()}"
+        self.secret_is_visible = False
+        """The base URL is among a process's arguments, where other users can read it."""
+
+    def admit(self, path: bytes, headers: Headers, client_port: int) -> str:
+        """The path below the base URL, as it was written.
+
+        Raises:
+            Refused: The secret is wrong, or the request comes from a foreign page or another user.
+        """
+        if _hostname(f"//{headers.get('host', '')}") not in _LOOPBACK:
+            raise Refused(421, f"the proxy answers only as {ADDRESS} or localhost.")
+        origin = headers.get("origin", "")
+        # Desktop apps send an origin in a scheme of their own, which no page can.
+        if origin.lower().startswith(("http:", "https:", "null")) and _hostname(origin) not in _LOOPBACK:
+            raise Refused(403, "web pages may not use the proxy.")
+        secret, slash, rest = path.removeprefix(b"/").partition(b"/")
+        if not compare_digest(secret, self._secret):
+            raise Refused(404, "use the whole base URL that the proxy printed, with its path.")
+        if self.secret_is_visible and _CONNECTIONS.exists() and _owner_of(client_port, self._port) != os.getuid():
+            raise Refused(403, "the proxy serves only the user who started it.")
+        if b".." in rest.split(b"/"):
+            raise Refused(400, "a path may not lead out of the upstream's own.")
+        return (slash + rest).decode("latin-1")
+
+
+def _lasting_secret(port: int) -> str:
+    """Whoever names a port has put the base URL in a client's settings, where it must still work after a restart."""
+    file = user_state_path("mcp-context", appauthor=False) / f"proxy-{port}.secret"
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch(mode=0o600)
+        if not (secret := file.read_text("ascii", "ignore").strip()):
+            file.write_text(secret := secrets.token_hex(16))
+    except OSError as error:
+        raise InputError(f"Cannot keep the base URL's secret in {file}: {error.strerror}.") from None
+    return secret
+
+
+def _owner_of(client_port: int, our_port: int) -> int | None:
+    """The user whose socket is connected to ours, as Linux lists it."""
+    with _CONNECTIONS.open() as table:
+        for _, local, remote, state, _, _, _, user, *_ in map(str.split, table):
+            if local.endswith(f":{client_port:04X}") and remote.endswith(f":{our_port:04X}") and state == _ESTABLISHED:
+                return int(user)
+    return None
+
+
+def _hostname(url: str) -> str | None:
+    try:
+        return urlsplit(url).hostname
+    except ValueError:
+        return None
