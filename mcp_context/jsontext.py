@@ -111,4 +111,8 @@ def readable(value: Any) -> str:
     """A JSON value as a model would search it: indented, with its strings decoded."""
     if isinstance(value, str):
         return value
-    return _ESCAPE.sub(lambda escape: _UNESCAPED[escape[0]], json.dumps(value, ensure_ascii=False, indent=1))
+    return with_decoded_strings(json.dumps(value, ensure_ascii=False, indent=1))
+
+
+def with_decoded_strings(spelled: str) -> str:
+    return _ESCAPE.sub(lambda escape: _UNESCAPED[escape[0]], spelled)

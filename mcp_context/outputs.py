@@ -12,7 +12,7 @@ from mcp_context import jsontext
 from mcp_context.config.calls import reads_file
 from mcp_context.config.policy import Policy, is_retrieval
 from mcp_context.conversation.pointers import Pointer
-from mcp_context.policy.truncate import truncate
+from mcp_context.policy.cuts import truncate
 from mcp_context.store.archive import archive_output
 from mcp_context.store.ledger import Ledger
 from mcp_context.store.links import NO_LINKS, Links

@@ -1,6 +1,7 @@
 """Secrets that are known by their shape, wherever they stand: in a log, a command, source code or JSON."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -37,8 +38,10 @@ _SHAPES = (
     r"\b(?:[Bb]earer|(?i:authorization)[\\\"': =]+(?i:basic|token)) ([\w.~+/-]{12,}=*)",
     r"curl [^\n]*?(?:-u|--user) [\"']?[^\s:]+:([^\s\"'$][^\s\"']*)",
     rf"(?:--(?:password|token|api-key|secret)|\blogin \S+\s+password){_BLANK}+([^\s\"'$<\\-][^\s\"'\\]{{3,}})",
+)
+_ASSIGNMENT = (
     rf"(?P<name>[\w.-]*{_SECRET_NAME})(?:{_QUOTE})?(?P<sign>{_BLANK}*(?::=|=>|[:=]){_BLANK}*)"
-    rf"(?:{_QUOTE}(?P<quoted>[^\"'`\\\r\n]{{4,}})|(?P<bare>[^\s\"'`\\,;&]{{4,}}))",
+    rf"(?:{_QUOTE}(?P<quoted>[^\"'`\\\r\n]{{4,}})|(?P<bare>[^\s\"'`\\,;&]{{4,}}))"
 )
 _PAGING = re.compile(rb"(?i)page|next|continuation|cursor|sync")
 _STANDS_FOR_A_VALUE = re.compile(rb"(?i)[$<{%\[(=*]|(?:true|false|null|none|undefined|string|boolean|number)\b")
@@ -50,15 +53,20 @@ _HIDDEN = re.compile(r"[^\r\n]")
 def mask_secrets(text: str) -> str:
     """`text` with `*` for each character of a secret. Its length and its line breaks stay as they are."""
     data = text.encode(errors="surrogatepass")
-    pieces, kept_from, position = [], 0, 0
-    while found := _shapes().search(data, position):
-        start, position = found.span(found.lastindex)
-        if found.lastgroup in (b"quoted", b"bare") and not _assigns_a_secret(found):
-            position = start  # a value that is harmless as a whole may still hold a secret, as a URL does
-            continue
-        pieces += [_decoded(data[kept_from:start]), _HIDDEN.sub("*", _decoded(data[start:position]))]
-        kept_from = position
-    return "".join([*pieces, _decoded(data[kept_from:])]) if pieces else text
+    pieces, position = [], 0
+    for start, end in _secrets_in(data):
+        pieces += [_decoded(data[position:start]), _HIDDEN.sub("*", _decoded(data[start:end]))]
+        position = end
+    return "".join([*pieces, _decoded(data[position:])]) if pieces else text
+
+
+def _secrets_in(data: bytes) -> Iterator[tuple[int, int]]:
+    for found in _any_of(*_SHAPES, _ASSIGNMENT).finditer(data):
+        span = found.span(found.lastindex)
+        if found.lastgroup not in (b"quoted", b"bare") or _assigns_a_secret(found):
+            yield span
+        else:  # a value that is harmless as a whole may still hold a secret, as a URL does
+            yield from (inner.span(inner.lastindex) for inner in _any_of(*_SHAPES).finditer(data, *span))
 
 
 def _decoded(data: bytes) -> str:
@@ -80,8 +88,8 @@ def _assigns_a_secret(found: Any) -> bool:
 
 
 @cache
-def _shapes() -> Any:
+def _any_of(*shapes: str) -> Any:
     """One pass over the bytes, in time linear in their number."""
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1
-    return re2.compile("|".join(_SHAPES).encode(), options)
+    return re2.compile("|".join(shapes).encode(), options)

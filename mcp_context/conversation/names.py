@@ -29,6 +29,9 @@ _DEBRIS = (
 )
 _UUID_AFTER_FIRST_GROUP = re.compile(r"-[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-[0-9a-fA-F]{12}")
 _FEW_UUIDS = 3
+_IN_A_PATH = re.compile(r"/(\w{6,}+)(?=/|\.\w{1,4}\b)", re.ASCII)
+_WEIGHT_OF_A_FILE = 2
+"""A model finds its way by the names of files and folders, so those count as if they were more frequent."""
 # An address, a measure, a long digest, or a piece of something encoded.
 _NOISE = re.compile(r"0x[0-9a-fA-F]+|\d+[A-Za-z]{1,3}|[0-9a-f]{41,}|(?=(?:[^A-Z]*[A-Z]){12})(?=(?:\D*\d){3})[^_]{32,}")
 
@@ -46,6 +49,8 @@ def names_worth_listing(text: str) -> dict[str, int]:
     uuids = Counter(text[start:end] for start, end in spans)
     names = names_in(" ".join(text[piece] for piece in _between(spans)))
     names = {name: count for name, count in names.items() if not _NOISE.fullmatch(name)}
+    for file in names.keys() & _IN_A_PATH.findall(text):
+        names[file] += _WEIGHT_OF_A_FILE
     return names | uuids if len(uuids) <= _FEW_UUIDS else names
 
 

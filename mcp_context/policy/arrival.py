@@ -8,12 +8,15 @@ from mcp_context.conversation.decisions import Cut
 from mcp_context.conversation.draft import Draft
 from mcp_context.conversation.render import shows_media
 from mcp_context.errors import InputError
-from mcp_context.policy import plans
+from mcp_context.policy import lossless, plans
+from mcp_context.policy.cards.body import structured_value
+from mcp_context.policy.cuts import truncate
 from mcp_context.policy.plans import Plan
-from mcp_context.policy.truncate import truncate
 
 _LONGEST_FILE_BYTES = 256 * 1024
 _SHORTEST_BYTES = 256
+# What a result must save to be worth a ref and a spelling that is not the tool's own.
+_LEAST_SAVED_TOKENS, _LEAST_SAVED_SHARE = 100, 0.15
 
 
 def cut_long_results(draft: Draft, max_bytes: int) -> None:
@@ -21,11 +24,30 @@ def cut_long_results(draft: Draft, max_bytes: int) -> None:
     start = min(draft.layout.known, draft.branch.start_of(draft.branch.rounds))
     plan = Plan()
     for result in _cuttable(draft, start):
-        if len(result.facts.text) > max_bytes // 4 and not draft.layout.replacement_of(result):
-            asked_for = result.call is not None and reads_file(result.tool, result.call.call.arguments)
-            if not asked_for or _size(result.facts.text) > _LONGEST_FILE_BYTES:
-                plan += _replaced_by(draft, result, _truncated(draft, result.facts.text, max_bytes, result.facts.ref))
+        facts = result.facts
+        if draft.layout.replacement_of(result):
+            continue
+        if tightened := _tightened(draft, result, max_bytes):
+            plan += tightened
+        elif len(facts.text) > max_bytes // 4 and (not _is_file(result) or _size(facts.text) > _LONGEST_FILE_BYTES):
+            plan += _replaced_by(draft, result, _truncated(draft, facts.text, max_bytes, facts.ref, result))
     plans.carry_out(draft, plan)
+
+
+def _tightened(draft: Draft, result: Result, max_bytes: int) -> Plan:
+    """Only in the newest round, which no provider has cached yet, and only if all of it then fits."""
+    facts, call = result.facts, result.call and result.call.call
+    if draft.branch.age_of(result.entry) or facts.tokens < 2 * _LEAST_SAVED_TOKENS or len(facts.text) > 8 * max_bytes:
+        return []
+    if not call or lossless.may_be_edited(call.tool, call.arguments) or structured_value(result) is not None:
+        return []
+    text = lossless.tightened(call.tool, facts.text, facts.ref, draft.pointer)
+    plan = _replaced_by(draft, result, text) if text and _size(text) <= max_bytes else []
+    return plan if plans.gain_of(draft, plan) >= max(_LEAST_SAVED_TOKENS, _LEAST_SAVED_SHARE * facts.tokens) else []
+
+
+def _is_file(result: Result) -> bool:
+    return result.call is not None and reads_file(result.tool, result.call.call.arguments)
 
 
 def squeeze_newest(draft: Draft, total: float, at_least: float) -> None:
@@ -43,18 +65,20 @@ def squeeze(draft: Draft, results: list[Result], room: float) -> Plan:
         facts, share = result.facts, room / (len(results) - index)
         if layout.tokens_of(result) > share:
             media = facts.media_tokens if shows_media(layout.replacement_of(result)) else 0
-            text = cut_to_tokens(draft, facts.text, facts.ref, facts.tokens - facts.media_tokens, share - media)
+            text = cut_to_tokens(draft, facts.text, facts.ref, facts.tokens - facts.media_tokens, share - media, result)
             plan += _replaced_by(draft, result, text)
         room -= plan[-1][1].tokens if plan and plan[-1][0] is result else layout.tokens_of(result)
     return plan
 
 
-def cut_to_tokens(draft: Draft, text: str, ref: str, size: int, most: float) -> str | None:
+def cut_to_tokens(
+    draft: Draft, text: str, ref: str, size: int, most: float, result: Result | None = None
+) -> str | None:
     """A text of about `size` tokens cut to `most`, or as near as a cut gets. None if it needs no cut, or has none."""
     cut, max_bytes = None, _size(text)
     while size > most and max_bytes > _SHORTEST_BYTES:
         max_bytes = max(int(max_bytes * min(most / max(size, 1), 0.9)), _SHORTEST_BYTES)
-        if shorter := _truncated(draft, text, max_bytes, ref):
+        if shorter := _truncated(draft, text, max_bytes, ref, result):
             cut, size = shorter, tokens.count(shorter)
     return cut
 
@@ -84,9 +108,11 @@ def _replaced_by(draft: Draft, result: Result, text: str | None) -> Plan:
     return [(result, cut)] if cut.tokens < draft.layout.tokens_of(result) else []
 
 
-def _truncated(draft: Draft, text: str, max_bytes: int, ref: str) -> str | None:
+def _truncated(draft: Draft, text: str, max_bytes: int, ref: str, result: Result | None) -> str | None:
+    """A text that is no result is the user's paste, which like a file is cut as it is written."""
+    value, is_file = (structured_value(result), _is_file(result)) if result else (None, True)
     try:
-        return truncate(text, max_bytes, ref, draft.pointer)
+        return truncate(text, max_bytes, ref, draft.pointer, value=value, is_file=is_file)
     except InputError:  # a long hint can leave no room for the marker
         return None
 

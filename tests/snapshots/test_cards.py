@@ -17,7 +17,7 @@ def test_cards_read_the_same_in_every_format(engine, dialect):
     *cards, _ = dialect.texts(fold(engine, conversation(dialect, READ, TEST, BUILD)))
     assert cards == snapshot(
         [
-            "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 …; names: unit_price tax_rate refund_total]",
+            "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]",
             "[Folded 90 tokens read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up]",
             "[Folded 677 tokens read_history(ref=REF3) make invoices; error: invoice 1030 has no currency]",
         ]
@@ -39,7 +39,7 @@ def test_a_card_with_little_room_lists_the_names_that_are_frequent_and_short(eng
 def test_a_card_leaves_out_names_that_are_still_in_sight(engine):
     messages = [*conversation(OPENAI, READ), OPENAI.user("Look at line_total and tax_rate.")]
     assert OPENAI.texts(fold(engine, messages))[0] == snapshot(
-        "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 …; names: unit_price refund_total]"
+        "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: lookup_regional_surcharge unit_price]"
     )
 
 
@@ -57,7 +57,7 @@ def test_the_card_of_an_image(engine):
 def test_a_card_with_the_hosts_own_hint():
     with Engine(":memory:", hint="run `history show {ref}`") as engine:
         assert OPENAI.texts(fold(engine, conversation(OPENAI, READ)))[0] == snapshot(
-            "[Folded 121 tokens ref=REF1: run `history show REF1`; invoice.py; defines line_total:7 invoice_total:11 …; names: unit_price tax_rate refund_total]"
+            "[Folded 121 tokens ref=REF1: run `history show REF1`; invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]"
         )
 
 
@@ -87,7 +87,7 @@ def test_the_whole_request(engine, dialect):
                     {
                         "role": "tool",
                         "tool_call_id": "call_read",
-                        "content": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 …; names: unit_price tax_rate refund_total]",
+                        "content": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]",
                     },
                     {
                         "role": "tool",
@@ -130,7 +130,7 @@ def test_the_whole_request(engine, dialect):
                     {
                         "type": "function_call_output",
                         "call_id": "call_read",
-                        "output": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 …; names: unit_price tax_rate refund_total]",
+                        "output": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]",
                     },
                     {
                         "type": "function_call_output",
@@ -166,7 +166,7 @@ def test_the_whole_request(engine, dialect):
                             {
                                 "type": "tool_result",
                                 "tool_use_id": "call_read",
-                                "content": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 …; names: unit_price tax_rate refund_total]",
+                                "content": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]",
                                 "is_error": False,
                             },
                             {
@@ -225,7 +225,7 @@ def test_the_whole_request(engine, dialect):
                                     "id": "call_read",
                                     "name": "read_file",
                                     "response": {
-                                        "output": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 …; names: unit_price tax_rate refund_total]"
+                                        "output": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]"
                                     },
                                 }
                             },
@@ -295,7 +295,7 @@ def test_the_whole_request(engine, dialect):
                                 "toolName": "read_file",
                                 "output": {
                                     "type": "text",
-                                    "value": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 …; names: unit_price tax_rate refund_total]",
+                                    "value": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]",
                                 },
                             },
                             {
@@ -356,7 +356,7 @@ def test_the_whole_request(engine, dialect):
                                     "toolUseId": "call_read",
                                     "content": [
                                         {
-                                            "text": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 …; names: unit_price tax_rate refund_total]"
+                                            "text": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]"
                                         }
                                     ],
                                     "status": "success",
@@ -417,7 +417,7 @@ def test_the_whole_request(engine, dialect):
                         "type": "function_result",
                         "call_id": "call_read",
                         "name": "read_file",
-                        "result": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 …; names: unit_price tax_rate refund_total]",
+                        "result": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]",
                         "is_error": False,
                     },
                     {

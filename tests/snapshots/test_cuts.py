@@ -1,4 +1,5 @@
 """What is left of a result that was too long when it arrived."""
+# ruff: noqa: E501
 
 from inline_snapshot import snapshot
 
@@ -40,11 +41,9 @@ Rendered 59 of 60.\
 
 def test_one_long_line(engine):
     rows = ",".join(f'{{"invoice":{number},"paid":true}}' for number in range(1000, 1100))
-    assert cut(engine, f"[{rows}]", 300) == snapshot("""\
-[{"invoice":1000,"paid":true},{"invoice":1001,"paid":true},{"invoice":1002,"paid":true},{"invoice":1003,
-[... 2693 of 2901 bytes cut: read_history(ref=REF1, offset=104)]
-096,"paid":true},{"invoice":1097,"paid":true},{"invoice":1098,"paid":true},{"invoice":1099,"paid":true}]\
-""")
+    assert cut(engine, f"[{rows}]", 300) == snapshot(
+        '[{"invoice":1000,"paid":true},{"invoice":1001,"paid":true},{"invoice":1002,"paid":true},{"invoice":1003,"paid":true},{"invoice":1004,"paid":true},{"invoice":1005,"paid":true},"[... 93 of 100 items cut: read_history(ref=REF1, offset=175)]",{"invoice":1099,"paid":true}]'
+    )
 
 
 def test_a_gap_with_the_hosts_own_hint():

@@ -113,7 +113,7 @@ I'll take a look.
                                     "id": "call_read",
                                     "name": "read_file",
                                     "response": {
-                                        "output": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 …; names: unit_price tax_rate refund_total]"
+                                        "output": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]"
                                     },
                                 }
                             },
@@ -210,7 +210,7 @@ I'll take a look.
                                     "toolUseId": "call_read",
                                     "content": [
                                         {
-                                            "text": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 …; names: unit_price tax_rate refund_total]"
+                                            "text": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]"
                                         }
                                     ],
                                     "status": "success",
@@ -271,7 +271,7 @@ I'll take a look.
                         "type": "function_result",
                         "call_id": "call_read",
                         "name": "read_file",
-                        "result": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 …; names: unit_price tax_rate refund_total]",
+                        "result": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]",
                         "is_error": False,
                     },
                     {

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from mcp_context.config.calls import purpose_of
 from mcp_context.conversation import tokens
 from mcp_context.conversation.branch import Result
 from mcp_context.conversation.decisions import Card
@@ -15,8 +16,8 @@ from mcp_context.policy.cards.names import pick_names
 from mcp_context.policy.plans import Plan
 
 _FRAME_TOKENS = 18
-_SHARE = 12
-"""A card may say one token for this many of its result."""
+_SHARE, _SHARE_OF_OUTPUT = 11, 16
+"""A card gets one token for this many in its result. A model comes back for names in a file, seldom in a log."""
 _LEAST_TOKENS, _MOST_TOKENS = 12, 500
 _MOST_TOKENS_FOR_JSON = 100
 """Its keys say what a query can get."""
@@ -54,7 +55,7 @@ def _card_text(draft: Draft, result: Result, visible: VisibleNames) -> str:
     names = draft.names.of(facts)
     if body.value is not None:
         budget = min(budget, _MOST_TOKENS_FOR_JSON)
-    pieces = described(result, body, budget * 2 // 3, labelled=_has_siblings(draft, result))
+    pieces = described(result, body, visible, budget, labelled=_has_siblings(draft, result))
     said = "; ".join(pieces)
     visible.add(names_in(said))
     # The names get what is left, and always a little: they are what the model may need without looking anything up.
@@ -74,4 +75,5 @@ def _has_siblings(draft: Draft, result: Result) -> bool:
 
 def _budget(draft: Draft, result: Result) -> int:
     size = draft.layout.tokens_of(result) - result.facts.media_tokens
-    return min(max(size // _SHARE, _LEAST_TOKENS), _MOST_TOKENS)
+    purpose, _ = purpose_of(result.tool, result.call.call.arguments if result.call else None)
+    return min(max(size // (_SHARE_OF_OUTPUT if purpose == "output" else _SHARE), _LEAST_TOKENS), _MOST_TOKENS)

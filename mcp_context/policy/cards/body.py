@@ -37,7 +37,7 @@ class Body(NamedTuple):
 
 
 def body_of(result: Result) -> Body:
-    text, value, exit_code, failed = result.facts.text, _structured(result), None, result.is_error
+    text, value, exit_code, failed = result.facts.text, structured_value(result), None, result.is_error
     # An envelope may hold JSON as text, and that may be another envelope.
     for _ in range(3):
         if value is None:
@@ -58,12 +58,13 @@ def body_of(result: Result) -> Body:
     return Body(_COLOUR.sub("", text), value, exit_code, failed or bool(exit_code))
 
 
-def _structured(result: Result) -> Any:
-    """A result that came as a JSON value, and not as its text."""
+def structured_value(result: Result) -> Any:
+    """The JSON value of a result that came as one, and whose text is only its readable form."""
     if not result.facts.text.startswith(("{\n", "[\n")):
         return None
     parts = result.entry.facts.original.format.parts(result.facts.content)
-    return parts[0].value if len(parts) == 1 and parts[0].kind == "json" else None
+    value = parts[0].value if len(parts) == 1 and parts[0].kind == "json" else None
+    return None if isinstance(value, dict) and parts[0].text in value.values() else value
 
 
 def _unframed(text: str) -> str:

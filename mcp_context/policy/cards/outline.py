@@ -2,9 +2,11 @@
 
 import html
 import re
+from collections.abc import Iterator
 from itertools import islice
 
-from mcp_context.policy.cards.wording import cost_of, file_name, listed, quoted
+from mcp_context.conversation.names import VisibleNames, names_in
+from mcp_context.policy.cards.wording import cost_of, file_name, is_long_winded, listed, quoted
 
 _NUMBER = r"(?: *(\d{1,7})(?:→|\t|: |\| ?|[:-]))?"
 _MODIFIERS = r"(?:(?:export|default|pub(?:\(\w+\))?|public|private|protected|static|final|abstract|async) )*+"
@@ -25,26 +27,37 @@ _ROLE_HEADING = re.compile(r'- heading "([^"\n]+)"')
 _DIFFED_FILE = re.compile(r"(?m)^diff --git .* \"?b/([^\"\n]+)")
 _SENTENCE = re.compile(r"(?m)^[^\W\d_](?:[^\W_]|[ ,'’，、-]){20}[^\n]*")
 _FRAMES = ("Result", "Ran Playwright code", "Page state")
+_FIRST_FEW = 2
 _MOST = 300
 _HEADING_TOKENS = 10
 
 
-def definitions(text: str, first_line: int | None, budget: int) -> str:
-    """`name:line` for each, the outer ones first where not all fit. `first_line` counts for a text without numbers."""
-    found, text = [], f"\n{text}"
+def definitions(text: str, first_line: int | None, visible: VisibleNames, budget: int) -> str:
+    """`name:line` for each, the outer ones first where not all fit. `first_line` counts for a text without numbers.
+
+    Past the first few, only those that the request shows nowhere else.
+    """
+    found = list(islice(_definitions_in(f"\n{text}", first_line), _MOST))
+    chosen: dict[str, int] = {}
+    for index, (_, name, item) in sorted(enumerate(found), key=lambda each: each[1][0]):
+        if len(chosen) < _FIRST_FEW or (names_in(name) and visible.missing([name]) and not is_long_winded(name)):
+            if (budget := budget - cost_of(item)) < 0:
+                break
+            chosen[item] = index
+    return " ".join([*sorted(chosen, key=chosen.__getitem__), *"…" * (0 < len(chosen) < len(found))])
+
+
+def _definitions_in(text: str, first_line: int | None) -> Iterator[tuple[int, str, str]]:
+    """Each with its indentation, its name, and that name with its line."""
     gap = _GAP.search(text) if first_line and ("truncated" in text or "elided" in text) else None
     line, position = (first_line or 1) - 1, 0
-    for match in islice(_DEFINITION.finditer(text), _MOST):
-        line, position = line + text.count("\n", position, match.start() + 1), match.start() + 1
-        number = int(match[1]) if match[1] else first_line and not (gap and gap.start() < position) and line
-        if not match[3].startswith("__"):
-            found.append((len(match[2] or ""), position, f"{match[3]}:{number}" if number else match[3]))
-    chosen = []
-    for _, position, item in sorted(found):
-        if (budget := budget - cost_of(item)) < 0:
-            break
-        chosen.append((position, item))
-    return " ".join([*dict.fromkeys(item for _, item in sorted(chosen)), *"…" * (0 < len(chosen) < len(found))])
+    for found in _DEFINITION.finditer(text):
+        number, indentation, name = found.groups("")
+        line, position = line + text.count("\n", position, found.start() + 1), found.start() + 1
+        if not number and first_line and not (gap and gap.start() < position):
+            number = str(line)
+        if not name.startswith("__"):
+            yield len(indentation), name, f"{name}:{int(number)}" if number else name
 
 
 def is_page(text: str) -> bool:

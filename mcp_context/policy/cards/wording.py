@@ -39,6 +39,11 @@ def listed(items: Iterable[str], most_tokens: int, separator: str = " ") -> str:
     return separator.join(shown)
 
 
+def is_long_winded(name: str) -> bool:
+    """Such as the name of a test, which is a sentence: it costs many tokens, and nothing else refers to it."""
+    return len(name) > (24 if name.startswith(("test", "Test")) else 40)
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
