@@ -17,7 +17,7 @@ _LONGEST_NAME = 80
 _END_CHARS = 256 * 1024
 """Of a longer text, only this much of each end is read: its card has room for a small share of the names anyway."""
 
-_ESCAPE = re.compile(r"\\(?:(?<=\b[A-Z]:\\)(?P<path>[^\s\"]*)|\\*(?:u[0-9a-fA-F]{4}|x[0-9a-f]{2}|[nrt]))")
+_ESCAPE = re.compile(r"\\(?:(?<=\b[A-Z]:\\)(?P<path>[^\s\"]*)|\\{0,7}(?:u[0-9a-fA-F]{4}|x[0-9a-f]{2}|[nrt]))")
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 # Each with a piece of text that it cannot occur without: a chunk's id, the blobs of a diff, the outline of a drawing.
 _DEBRIS = (

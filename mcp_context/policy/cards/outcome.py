@@ -31,7 +31,7 @@ _CLOSING_WORDS = re.compile(r"(?i)\b(?:succe(?:ss|eded)\w*|passed|done|completed
 _ERRORS = (
     re.compile(r"(?m)^(?:E +)?((?:\w+\.)*+\w*(?:Error|Exception)(?:: (?!\(none\)).*|$))"),
     re.compile(r"(?m)^E +(\S.*)"),
-    re.compile(r"(?m)^(.{0,200}?\b(?i:error|fatal|panic)(?:\[\w+\]| \w+\d)?:(?! \(none\)).*|\s*--- FAIL.*|FAILED .*)"),
+    re.compile(r"(?m)^(.{0,200}?\b(?i:error|fatal|panic)(?:\[\w+\]| \w+\d)?:(?! \(none\)).*| *--- FAIL.*|FAILED .*)"),
     re.compile(r"(?m)^(\S+:\d+:\d+: .*|.{0,200}(?:not found|No such file|denied|timed out).*)"),
 )
 _SIGNS_OF_AN_ERROR = ("\nTraceback (most", "\nerror:", "\nerror[", "\nfatal:", "\npanic:", "\n--- FAIL", " error TS")
