@@ -2,19 +2,21 @@
 
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
 from typing import Any, Unpack
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
 from langchain.agents.structured_output import AutoStrategy, OutputToolBinding, ToolStrategy
+from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, ensure_config
 from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_function
+from langgraph.runtime import Runtime, get_runtime
 
 from mcp_context.adapters import translation
-from mcp_context.adapters.langchain_messages import pieces, restored
+from mcp_context.adapters.history import History, history_of
+from mcp_context.adapters.langchain_messages import DIALECT
 from mcp_context.adapters.lineage import parent_of, running_a_tool_of
-from mcp_context.adapters.translation import Translation
 from mcp_context.client.api import BaseClient
 from mcp_context.client.operations import ConversationOptions, Operations, checked_options
 from mcp_context.client.plain import Messages, countable
@@ -43,15 +45,22 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
         client: A `Client` or an `AsyncClient`; either serves `invoke` and `ainvoke`.
         conversation: By default each history gets an id, kept in its answers' `response_metadata`. The `thread_id`
             would not do: there may be none, and a sub-agent inherits its parent's.
+        per_run: Gives the options that differ from run to run, such as the `owner`, from LangGraph's `Runtime`.
     """
 
     def __init__(
-        self, client: BaseClient, conversation: str | None = None, **options: Unpack[ConversationOptions]
+        self,
+        client: BaseClient,
+        conversation: str | None = None,
+        *,
+        per_run: Callable[[Runtime[Any]], ConversationOptions] | None = None,
+        **options: Unpack[ConversationOptions],
     ) -> None:
         checked_options(options)
         self._client = client
         self._id = conversation
         self._options = options
+        self._per_run = per_run
         self._declarations: dict[tuple[str, str], Any] = {}
         # They only declare the tools: `wrap_tool_call` answers, since it sees which conversation is asking.
         self.tools = [
@@ -85,8 +94,8 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
         return self._id or conversation_of(state["messages"]) or uuid.uuid4().hex
 
     def _conversation(self, state: Any) -> Operations:
-        id = self._id_of(state)
-        return self._client.handle(Operations, id, parent_of(id) | self._options)
+        id, own = self._id_of(state), self._per_run(get_runtime()) if self._per_run else {}
+        return self._client.handle(Operations, id, parent_of(id) | self._options | own)
 
     def _retrieve(self, request: ToolCallRequest) -> Steps[ToolMessage]:
         call, conversation = request.tool_call, self._conversation(request.state)
@@ -103,8 +112,23 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any], *, asynchronous: bool
     ) -> Steps[ModelResponse[Any]]:
         conversation = self._conversation(request.state)
-        translated = Translation(list(pieces(message)) for message in request.messages)
-        restore = partial(restored, translated, request.messages)
+        if conversation.in_shadow:
+            request = request.override(tools=[t for t in request.tools if getattr(t, "name", None) not in RETRIEVAL])
+        with history_of(conversation, DIALECT, request.messages) as history:
+            turn = self._request(request, history, handler, asynchronous=asynchronous)
+            response: ModelResponse[Any] = yield from conversation.turn(turn)
+        for message in response.result:
+            message.response_metadata |= {_ID: conversation.id, _CURSOR: turn.sent and turn.sent.cursor}
+        return response
+
+    def _request(
+        self,
+        request: ModelRequest[Any],
+        history: History,
+        handler: Callable[[ModelRequest[Any]], Any],
+        *,
+        asynchronous: bool,
+    ) -> Request:
         model = request.model
 
         def summarize(fitted: Messages, max_tokens: int) -> Any:
@@ -112,12 +136,13 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
             settings = dict(request.model_settings)
             if hasattr(model, "max_tokens") and leaves_room_to_think(max_tokens, getattr(model, "thinking", None)):
                 settings["max_tokens"] = max_tokens
-            bound = model.bind_tools([*request.tools, *_output_tools(request)], **settings)
-            messages = [*filter(None, [request.system_message]), *restore(fitted)]
-            return (bound.ainvoke if asynchronous else bound.invoke)(messages, {"tags": ["nostream"]})
+            quiet = model.model_copy(update={"streaming": False} if getattr(model, "streaming", None) else {})
+            bound = quiet.bind_tools([*request.tools, *_output_tools(request)], **settings)
+            messages = [*filter(None, [request.system_message]), *history.restored(fitted)]
+            return _unseen(bound, messages, asynchronous=asynchronous)
 
         def send(fitted: Messages) -> Any:
-            return handler(request.override(messages=restore(fitted)))
+            return handler(request.override(messages=history.restored(fitted)))
 
         names = (getattr(model, name, None) for name in ("model_name", "model", "model_id"))
         management = request.model_settings.get("context_management") or getattr(model, "context_management", None)
@@ -129,11 +154,7 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
             "tools": [self._declaration(tool) for tool in request.tools],
             "provider_compacts": asks_for_compaction(management),
         }
-        turn = Request(translated.array, send, summarize, _raw, options)
-        response: ModelResponse[Any] = yield from conversation.turn(turn)
-        for message in response.result:
-            message.response_metadata |= {_ID: conversation.id, _CURSOR: turn.sent and turn.sent.cursor}
-        return response
+        return Request(history.array, send, summarize, _raw, options)
 
     def _declaration(self, tool: BaseTool | dict[str, Any]) -> Any:
         """Only to be counted. LangChain is slow to make a tool's schema, so it is asked once."""
@@ -143,6 +164,19 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
         if key not in self._declarations:
             self._declarations[key] = countable(convert_to_openai_function(tool))
         return self._declarations[key]
+
+
+def _unseen(model: Runnable[Any, Any], messages: list[Any], *, asynchronous: bool) -> Any:
+    """Call the model with the run's tracers and counters, but without the handlers that feed its streams."""
+    callbacks = ensure_config().get("callbacks")
+    if isinstance(callbacks, BaseCallbackManager):
+        callbacks = callbacks.copy()
+        for handler in [each for each in callbacks.handlers if hasattr(each, "tap_output_aiter")]:
+            callbacks.remove_handler(handler)
+    config: RunnableConfig = {"callbacks": callbacks, "tags": ["nostream"]}
+    # In a run of its own, since a bound model adds the handlers of the run around it to those that it is given.
+    apart = RunnableLambda[Any, Any](lambda _: model, name="mcp_context_summary")
+    return (apart.ainvoke if asynchronous else apart.invoke)(messages, config)
 
 
 def _output_tools(request: ModelRequest[Any]) -> list[Any]:

@@ -7,8 +7,9 @@ from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMes
 
 from mcp_context import jsontext
 from mcp_context.adapters import translation
-from mcp_context.adapters.translation import STATE, Added, Block, Kept, Piece, Role, Translation
-from mcp_context.client.plain import Messages, plain
+from mcp_context.adapters.history import Dialect
+from mcp_context.adapters.translation import STATE, Added, Block, Kept, Piece, Role
+from mcp_context.client.plain import plain
 from mcp_context.formats import FORMATS, blank_image
 from mcp_context.formats.responses import ITEM_TYPES
 from mcp_context.formats.thinking import signed_blocks, without_thinking
@@ -25,7 +26,7 @@ _OUTPUTS = ("apply_patch_call_output", "mcp_call", "server_tool_result")
 """Results among a message's own blocks, with their text under `output`."""
 
 
-def pieces(message: BaseMessage) -> Iterator[Piece]:
+def _pieces(message: BaseMessage) -> Iterator[Piece]:
     if isinstance(message, ToolMessage):
         failed = message.status == "error"
         yield Piece("user", 0, translation.result(message.tool_call_id, _result_content(message), is_error=failed))
@@ -146,13 +147,8 @@ def _result_content(message: ToolMessage) -> str | list[Block]:
     return blocks
 
 
-def restored(translated: Translation, messages: list[AnyMessage], fitted: Messages) -> list[AnyMessage]:
-    return [
-        (AIMessage(item.text) if item.role == "assistant" else HumanMessage(item.text))
-        if isinstance(item, Added)
-        else _edited(messages[item.message], item)
-        for item in translated.read(fitted)
-    ]
+def _added(item: Added) -> AnyMessage:
+    return AIMessage(item.text) if item.role == "assistant" else HumanMessage(item.text)
 
 
 def _edited(message: AnyMessage, kept: Kept) -> AnyMessage:
@@ -210,3 +206,6 @@ def _shrunk_result(message: ToolMessage, content: list[Block]) -> Any:
     if len(content) == 1 and content[0].keys() == {"type", "text"}:
         return text
     return [items[blocks.index(block)] if block in blocks else block for block in content]
+
+
+DIALECT = Dialect(_pieces, _edited, _added)

@@ -27,7 +27,7 @@ from mcp_context.adapters.lineage import parent_of, running_a_tool_of
 from mcp_context.client.api import AsyncConversation, BaseClient
 from mcp_context.client.memory import Sent
 from mcp_context.client.operations import ConversationOptions, note_answer
-from mcp_context.client.plain import Messages, countable, plain_messages
+from mcp_context.client.plain import Messages, countable, plain
 from mcp_context.client.request import Request, asks_for_compaction, forces_a_call, raw_reply
 from mcp_context.client.steps import run_async
 from mcp_context.config.policy import RETRIEVAL
@@ -55,7 +55,7 @@ def with_context(
         client: A `Client` or an `AsyncClient`.
         conversation: An id of your choice. A run can search what its own input leads back to, and no other run's.
     """
-    client.handle(AsyncConversation, conversation, options)  # so that a mistake in them shows here
+    in_shadow = client.handle(AsyncConversation, conversation, options).in_shadow  # a mistake in them shows here
 
     def chat() -> AsyncConversation:
         """A new handle each time, since the copy serves any number of runs at once."""
@@ -63,7 +63,7 @@ def with_context(
 
     tools = [
         FunctionTool(name, description, schema, partial(_retrieve, chat, name), strict_json_schema=False)
-        for name, description, schema in model_tools(bound=True)
+        for name, description, schema in ([] if in_shadow else model_tools(bound=True))
     ]
     copies: dict[int, Agent[Any]] = {}
 
@@ -174,7 +174,8 @@ class _FittedModel(Model):
             ItemHelpers.input_to_new_input_list(given["input"]) if isinstance(given["input"], str) else given["input"]
         )
         name = getattr(self.wrapped, "model", None)
-        array = [_with_plain_thinking(item, name) for item in plain_messages(items)]
+        # Not copied: the client reads only the items that are new or have changed.
+        array = [_with_plain_thinking(item, name) for item in items]
         options = {
             "format": "responses",
             "model": name and str(name),
@@ -194,13 +195,15 @@ def _declaration(tool: Tool) -> dict[str, Any]:
     return {"name": tool.name, "description": tool.description, "parameters": countable(tool.params_json_schema)}
 
 
-def _with_plain_thinking(item: dict[str, Any], model: Any) -> dict[str, Any]:
+def _with_plain_thinking(given: Any, model: Any) -> dict[str, Any]:
     """Claude's thinking, which arrives as a reasoning item, in a shape that the engine removes once it is stale."""
-    about = item.get("provider_data") or {}
-    if item.get("type") != "reasoning" or not translation.may_be_claude(
-        item.get("format") or about.get("model") or model
-    ):
+    item: dict[str, Any] = given if isinstance(given, dict) else plain(given)
+    if item.get("type") != "reasoning":
         return item
+    about = item.get("provider_data") or {}
+    if not translation.may_be_claude(item.get("format") or about.get("model") or model):
+        return item
+    item = plain(item)
     signature = item.get("encrypted_content") or item.get("signature")
     words = text_of(parts_of(item.get("content") or item.get("summary")))
     blocks = about.get("thinking_blocks") or (signature and [translation.thinking(words, signature)])

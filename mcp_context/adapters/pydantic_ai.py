@@ -5,7 +5,6 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self, Unpack
 
 from pydantic_ai import FunctionToolset, RetryModelRequest, RunContext, Tool, ToolFailed
@@ -16,9 +15,9 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
 from mcp_context.adapters import translation
+from mcp_context.adapters.history import History, history_of
 from mcp_context.adapters.lineage import parent_of, running_a_tool_of
-from mcp_context.adapters.pydantic_ai_messages import pieces, restored
-from mcp_context.adapters.translation import Translation
+from mcp_context.adapters.pydantic_ai_messages import dialect_for, instructions_in, with_instructions
 from mcp_context.client.api import AsyncConversation, BaseClient
 from mcp_context.client.operations import ConversationOptions, checked_options
 from mcp_context.client.plain import Messages, countable
@@ -60,7 +59,7 @@ class ManageContext(AbstractCapability[Any]):
         return bound
 
     def get_toolset(self) -> FunctionToolset[Any]:
-        tools = model_tools(bound=True)
+        tools = [] if self._conversation().in_shadow else model_tools(bound=True)
         return FunctionToolset([Tool.from_schema(self._tool(tool.name), *tool, takes_ctx=True) for tool in tools])
 
     def get_wrapper_model(self, model: Model) -> Model:
@@ -116,8 +115,9 @@ class _FittedModel(WrapperModel):
         def send(fitted: list[ai.ModelMessage]) -> Any:
             return self.wrapped.request(fitted, model_settings, model_request_parameters)
 
-        request = self._request(send, messages, model_settings, model_request_parameters)
-        response: ai.ModelResponse = await run_async(self._conversation.turn(request))
+        with history_of(self._conversation, dialect_for(self.system), messages) as history:
+            request = self._request(send, history, instructions_in(messages), model_settings, model_request_parameters)
+            response: ai.ModelResponse = await run_async(self._conversation.turn(request))
         return response
 
     @asynccontextmanager
@@ -134,7 +134,8 @@ class _FittedModel(WrapperModel):
                 opened = self.wrapped.request_stream(fitted, model_settings, model_request_parameters, run_context)
                 return stack.enter_async_context(opened)
 
-            request = self._request(send, messages, model_settings, model_request_parameters)
+            history = stack.enter_context(history_of(self._conversation, dialect_for(self.system), messages))
+            request = self._request(send, history, instructions_in(messages), model_settings, model_request_parameters)
             stream = await run_async(self._conversation.turn(request))
             try:
                 yield stream
@@ -148,13 +149,15 @@ class _FittedModel(WrapperModel):
     def _request(
         self,
         send: Callable[[list[ai.ModelMessage]], Any],
-        messages: list[ai.ModelMessage],
+        history: History,
+        instructions: str | None,
         settings: ModelSettings | None,
         parameters: ModelRequestParameters,
     ) -> Request:
-        translated = Translation(list(pieces(message, self.system)) for message in messages)
-        restore = partial(restored, translated, messages)
         merged: dict[str, Any] = {**(self.settings or {}), **(settings or {})}
+
+        def restore(fitted: Messages) -> list[ai.ModelMessage]:
+            return with_instructions(history.restored(fitted), instructions)
 
         def summarize(fitted: Messages, max_tokens: int) -> Any:
             changed: Any = {**merged, "tool_choice": "auto"} if forces_a_call(merged.get("tool_choice")) else {**merged}
@@ -171,7 +174,7 @@ class _FittedModel(WrapperModel):
             "model": self.model_name,
             "context_window": self.context_window,
             "max_output_tokens": merged.get("max_tokens"),
-            "system": next((m.instructions for m in reversed(messages) if isinstance(m, ai.ModelRequest)), None),
+            "system": instructions,
             "tools": [
                 {
                     "name": tool.name,
@@ -182,7 +185,7 @@ class _FittedModel(WrapperModel):
             ],
             "provider_compacts": asks_for_compaction(merged.get(f"{self.system}_context_management")),
         }
-        return Request(translated.array, lambda fitted: send(restore(fitted)), summarize, _raw, options)
+        return Request(history.array, lambda fitted: send(restore(fitted)), summarize, _raw, options)
 
 
 def _raw(response: Any) -> dict[str, Any] | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 from pydantic_ai import messages as ai
@@ -9,15 +10,20 @@ from pydantic_ai.computer_use import ComputerReturnPart
 from pydantic_core import to_jsonable_python
 
 from mcp_context.adapters import translation
-from mcp_context.adapters.translation import STATE, TYPED, Added, Block, Kept, Piece, Translation
-from mcp_context.client.plain import Messages
+from mcp_context.adapters.history import Dialect
+from mcp_context.adapters.translation import STATE, TYPED, Added, Block, Kept, Piece
 
 _LOADS = (ai.ToolSearchCallPart, ai.NativeToolSearchCallPart, ai.LoadCapabilityCallPart)
 """Calls whose results give the model tools or instructions for the rest of the conversation."""
 
 
-def pieces(message: ai.ModelMessage, provider: str) -> Iterator[Piece]:
+@cache
+def dialect_for(provider: str) -> Dialect:
     """`provider` is the one that the request goes to."""
+    return Dialect(partial(_pieces, provider=provider), _edited, _added)
+
+
+def _pieces(message: ai.ModelMessage, provider: str) -> Iterator[Piece]:
     if isinstance(message, ai.ModelResponse):
         for at, said in enumerate(message.parts):
             yield from (Piece("assistant", at, block) for block in _said(said, message, provider))
@@ -87,20 +93,28 @@ def _content(item: Any) -> Block:
     return translation.text(item if isinstance(item, str) else str(getattr(item, "content", "")))
 
 
-def restored(translated: Translation, messages: list[ai.ModelMessage], fitted: Messages) -> list[ai.ModelMessage]:
-    instructions = next((m.instructions for m in reversed(messages) if isinstance(m, ai.ModelRequest)), None)
-    left: list[ai.ModelMessage] = []
-    for item in translated.read(fitted):
-        if not isinstance(item, Added):
-            message: Any = messages[item.message]
-            if item.results or item.said or len(item.parts) < len(message.parts):
-                message = replace(message, parts=[_left_of(message.parts[at], at, item) for at in sorted(item.parts)])
-            left.append(message)
-        elif item.role == "assistant":
-            left.append(ai.ModelResponse([ai.TextPart(item.text)]))
-        else:
-            left.append(ai.ModelRequest([ai.UserPromptPart(item.text)], instructions=instructions))
-    return left
+def _edited(message: Any, kept: Kept) -> Any:
+    if kept.results or kept.said or len(kept.parts) < len(message.parts):
+        return replace(message, parts=[_left_of(message.parts[at], at, kept) for at in sorted(kept.parts)])
+    return message
+
+
+def _added(item: Added) -> ai.ModelMessage:
+    if item.role == "assistant":
+        return ai.ModelResponse([ai.TextPart(item.text)])
+    return ai.ModelRequest([ai.UserPromptPart(item.text)])
+
+
+def instructions_in(messages: list[ai.ModelMessage]) -> str | None:
+    return next((each.instructions for each in reversed(messages) if isinstance(each, ai.ModelRequest)), None)
+
+
+def with_instructions(messages: list[ai.ModelMessage], instructions: str | None) -> list[ai.ModelMessage]:
+    """A model may take them from the last request, which after a summary is ours or an earlier one."""
+    last = messages[-1] if messages else None
+    if isinstance(last, ai.ModelRequest) and instructions not in (None, last.instructions):
+        return [*messages[:-1], replace(last, instructions=instructions)]
+    return messages
 
 
 def _left_of(part: Any, at: int, kept: Kept) -> Any:

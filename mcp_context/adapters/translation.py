@@ -4,7 +4,7 @@ The array is in Anthropic's format and is never sent to a model. Each block says
 for, so whatever the engine leaves alone goes back as the very object that the framework gave.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
@@ -49,46 +49,84 @@ class Added(NamedTuple):
 
 
 class Translation:
-    def __init__(self, messages: Iterable[Sequence[Piece]]) -> None:
+    """The array for a list of messages, which can be cut back and extended."""
+
+    def __init__(self) -> None:
         self.array: Messages = []
-        self._results: dict[tuple[int, int], Any] = {}
-        self._said: dict[tuple[int, int], list[Block]] = {}
-        last = None
-        for index, pieces in enumerate(messages):
-            for role, part, block in pieces:
-                is_result = block["type"] == "tool_result"
-                group = (role, None if is_result else index)  # a round's results share a message
-                if group != last:
-                    self.array.append({"role": role, "content": []})
-                self.array[-1]["content"].append(block | {_PLACE: [index, part]})
-                last = group
-                if block["type"] in _RESULTS:
-                    self._results[index, part] = block.get("content")
-                elif role == "user" and block is not STATE:
-                    self._said.setdefault((index, part), []).append(block)
+        self.pieces: list[list[Piece]] = []
+        """For each of the framework's messages."""
 
-    def read(self, fitted: Messages) -> Iterator[Kept | Added]:
-        blocks = ((message["role"], block) for message in fitted for block in _placed(_blocks(message["content"])))
-        for index, run in groupby(blocks, lambda pair: pair[1].get(_PLACE, [None])[0]):
+    def keep(self, count: int) -> None:
+        """Forget all but the first `count` of the framework's messages."""
+        del self.pieces[count:]
+        while self.array and _index_of(self.array[-1]["content"][-1]) >= count:
+            last = self.array.pop()
+            if left := [block for block in last["content"] if _index_of(block) < count]:
+                self.array.append(last | {"content": left})
+
+    def add(self, pieces: Iterable[Piece]) -> None:
+        index = len(self.pieces)
+        self.pieces.append(list(pieces))
+        for role, part, block in self.pieces[index]:
+            placed, last = block | {_PLACE: [index, part]}, self.array[-1] if self.array else None
+            if last and _group(last["role"], last["content"][-1]) == _group(role, placed):
+                self.array[-1] = last | {"content": [*last["content"], placed]}
+            else:
+                # A text in place of a user's media has no place of its own, and takes the message's.
+                own = {_PLACE: [index, part]} if role == "user" and block["type"] not in ("text", "tool_result") else {}
+                self.array.append({"role": role, "content": [placed], **own})
+
+    def read(self, fitted: Messages, start: int = 0) -> Iterator[tuple[int | None, Kept | Added]]:
+        """What `fitted[start:]` stands for. Each comes with the index of the message that it opens, if it opens one."""
+        blocks = (
+            _Fitted(None if at else index, message["role"], block)
+            for index, message in enumerate(fitted[start:], start)
+            for at, block in enumerate(_placed(message))
+        )
+        for index, group in groupby(blocks, lambda each: _index_of(each.block) if _PLACE in each.block else None):
+            run = list(group)
             if index is None:
-                yield from (Added(role, block["text"]) for role, block in run)
-                continue
-            kept = Kept(index, set(), {}, {})
-            for _, block in run:
-                part = block[_PLACE][1]
-                kept.parts.add(part)
-                if block["type"] in _RESULTS:
-                    if block.get("content") != self._results[index, part]:
-                        kept.results[part] = _blocks(block["content"])
-                elif (index, part) in self._said and block["type"] != STATE["type"]:
-                    kept.said.setdefault(part, []).append({k: v for k, v in block.items() if k != _PLACE})
-            yield kept._replace(said={at: left for at, left in kept.said.items() if left != self._said[index, at]})
+                yield from ((each.opens, Added(each.role, each.block["text"])) for each in run)
+            else:
+                yield run[0].opens, self._kept(index, [each.block for each in run])
+
+    def _kept(self, index: int, blocks: list[Block]) -> Kept:
+        results, said = {}, dict[int, list[Block]]()
+        for role, part, block in self.pieces[index]:
+            if block["type"] in _RESULTS:
+                results[part] = block.get("content")
+            elif role == "user" and block is not STATE:
+                said.setdefault(part, []).append(block)
+        kept = Kept(index, set(), {}, {})
+        for block in blocks:
+            part = block[_PLACE][1]
+            kept.parts.add(part)
+            if block["type"] in _RESULTS:
+                if block.get("content") != results[part]:
+                    kept.results[part] = _blocks(block["content"])
+            elif part in said and block["type"] != STATE["type"]:
+                kept.said.setdefault(part, []).append({k: v for k, v in block.items() if k != _PLACE})
+        return kept._replace(said={part: left for part, left in kept.said.items() if left != said[part]})
 
 
-def _placed(blocks: list[Block]) -> list[Block]:
-    """A text in place of a user's media has no place of its own, and joins the words or media beside it."""
-    place = next((block[_PLACE] for block in blocks if _PLACE in block and block["type"] != "tool_result"), None)
-    return blocks if place is None else [block if _PLACE in block else block | {_PLACE: place} for block in blocks]
+class _Fitted(NamedTuple):
+    opens: int | None
+    role: Role
+    block: Block
+
+
+def _index_of(block: Block) -> int:
+    return int(block[_PLACE][0])
+
+
+def _group(role: Role, block: Block) -> tuple[Role, int | None]:
+    """Blocks in a row share a message if this is equal, as it is for all of a round's results."""
+    return role, None if block["type"] == "tool_result" else _index_of(block)
+
+
+def _placed(message: dict[str, Any]) -> list[Block]:
+    blocks = _blocks(message["content"])
+    return [{_PLACE: message[_PLACE]} | block for block in blocks] if _PLACE in message else blocks
 
 
 def _blocks(content: str | list[Block]) -> list[Block]:

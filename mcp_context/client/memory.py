@@ -92,6 +92,7 @@ class Memory:
     def __init__(self) -> None:
         self.cursor: str | None = None
         """The latest that this client has seen, on any branch."""
+        self.translations: dict[object, Any] = {}
         self.running: set[object] = set()
         self.overdue: object = None
         """The last of the engine's calls that was given up on. While it is among the `running`, no other waits."""
@@ -126,7 +127,7 @@ class Memory:
 
     def clear(self) -> None:
         with self._lock:
-            self.cursor, self._branches, self._sent = None, [], {}
+            self.cursor, self._branches, self._sent, self.translations = None, [], {}, {}
 
     def _claim(self, array: Sequence[Any], sent: Sent) -> Branch:
         nearest, same = self._nearest(array)

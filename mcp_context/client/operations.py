@@ -55,6 +55,11 @@ class Operations:
     def in_shadow(self) -> bool:
         return bool(self._fitter.options.get("shadow"))
 
+    @property
+    def translations(self) -> dict[object, Any]:
+        """What adapters keep of their frameworks' messages. It goes with the client's memory of the conversation."""
+        return self._memory.translations
+
     def tools(self, format: FormatName | None = None, *, strict: bool = False) -> list[Any]:
         """The declarations of `grep_history` and `read_history`, to send with every request from the first.
 

@@ -26,6 +26,7 @@ class ConversationOptions(TypedDict, total=False):
     cache: Cache
     compaction: bool
     summarize_at_tokens: int
+    keep_messages: bool
     shadow: bool
     discover: Any
     """The host's OpenAI or Anthropic client, to read the window from its `/models`."""
