@@ -39,7 +39,8 @@ _NOISE = re.compile(r"0x[0-9a-fA-F]+|\d+[A-Za-z]{1,3}|[0-9a-f]{41,}|(?=(?:[^A-Z]
 def names_in(text: str) -> dict[str, int]:
     """Each with how often it occurs, in the order of first occurrence."""
     counts = Counter(_WORD.findall(_ends(text)))
-    return {word: count for word, count in counts.items() if len(word) <= _LONGEST_NAME and _UNGUESSABLE.search(word)}
+    unusual = (word for word in counts if not (word.isalpha() and word.islower()) and len(word) <= _LONGEST_NAME)
+    return {word: counts[word] for word in filter(_UNGUESSABLE.search, unusual)}
 
 
 def names_worth_listing(text: str) -> dict[str, int]:

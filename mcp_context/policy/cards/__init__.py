@@ -9,7 +9,6 @@ from mcp_context.conversation.decisions import Card
 from mcp_context.conversation.draft import Draft
 from mcp_context.conversation.names import VisibleNames, names_in
 from mcp_context.conversation.pointers import FOLDED
-from mcp_context.policy.cards import records
 from mcp_context.policy.cards.body import body_of
 from mcp_context.policy.cards.contents import described
 from mcp_context.policy.cards.names import pick_names
@@ -30,7 +29,7 @@ def likely_gain(draft: Draft, result: Result) -> int:
 
 
 def names_for(draft: Draft, result: Result, visible: VisibleNames) -> list[str]:
-    return pick_names(draft.names.of(result.facts), visible, _budget(draft, result))
+    return pick_names(draft.names.of(result.facts), visible, _budget(draft, result), result.facts.text)
 
 
 def write_cards(draft: Draft, results: Iterable[Result], recent_rounds: int) -> Plan:
@@ -59,8 +58,7 @@ def _card_text(draft: Draft, result: Result, visible: VisibleNames) -> str:
     said = "; ".join(pieces)
     visible.add(names_in(said))
     # The names get what is left, and always a little: they are what the model may need without looking anything up.
-    picked = pick_names(names, visible, max(budget - tokens.count(said), _LEAST_TOKENS * 2 // 3))
-    if picked := [name for name in picked if body.value is None or not records.is_piece_of_an_id(name, body.text)]:
+    if picked := pick_names(names, visible, max(budget - tokens.count(said), _LEAST_TOKENS * 2 // 3), body.text):
         pieces.append(f"names: {' '.join(picked)}")
     size = f"{facts.tokens} tokens{' with media' if facts.media_tokens else ''}"
     after_pointer = "; " if draft.pointer.hint else " "

@@ -13,7 +13,8 @@ _END_CHARS = 128 * 1024
 _TEXT_KEYS = ("text", "output", "stdout", "stderr", "content", "result")
 _EXIT_KEYS = ("exit_code", "exitCode", "returncode", "return_code")
 _EXIT_LINE = re.compile(
-    r"(?im)^(?:<returncode>|\[?(?:the )?(?:process|command) (?:exited|finished|completed) with (?:exit )?code "
+    r"(?im)^(?:<returncode>"
+    r"|\[?(?:the )?(?:process|command) (?:exited|finished|completed) with (?:exit |return )?code:? "
     r"|(?:error: )?exit code:? |return code: )(-?\d{1,10})(?:\.?\]|</returncode>)?\r?$"
 )
 _OPENING = re.compile(

@@ -45,7 +45,7 @@ def described(result: Result, body: Body, visible: VisibleNames, budget: int, la
             body.text, _first_line(call) if file else None, visible, max(budget * 2 // 3, 12)
         )
         pieces.append(definitions and f"defines {definitions}")
-    elif purpose == "other" and not is_command:
+    elif purpose == "other" and not (is_command or ending):
         pieces.append(outline.headings(body.text, budget))
     return [piece for piece in pieces if piece]
 

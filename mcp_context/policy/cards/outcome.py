@@ -93,6 +93,8 @@ def ending_of(result: Result, body: Body) -> str:
     if not body.failed and purpose in ("code", "prose"):
         return ""
     ending = body.text[-_ENDING_CHARS:]
+    if not body.failed and purpose == "other" and body.text.startswith("Error"):  # many tools have no other way
+        return body.text[:_ENDING_CHARS]
     if summary := _summary_in(ending):
         return summary
     if body.failed or (is_shell(result.tool) and _reports_an_error(body.text)):

@@ -39,12 +39,6 @@ def described(value: Any, budget: int) -> list[str]:
     return pieces
 
 
-def is_piece_of_an_id(name: str, text: str) -> bool:
-    """Whether the name first occurs inside a longer string without spaces, as `8f3a2b` does in `ord-8f3a2b`."""
-    at = text.find(name)
-    return any(map(str.isdigit, name)) and "-" in (text[at - 1 : at], text[at + len(name) :][:1])
-
-
 def _rows_in(value: Any) -> tuple[str, list[Any] | None]:
     """The array that is the bulk of the value, and the path to it."""
     if isinstance(value, list):
