@@ -21,7 +21,7 @@ _WORDS = ["build", "cache", "check", "compile", "fetch", "link", "module", "obje
 def main():
     with tempfile.TemporaryDirectory() as folder:
         rows = [[name, *_growth(Path(folder, name), kind)] for name, kind in _KINDS.items()]
-        table.show("`chat.call`, median ms", ["History of", *(f"{n:,} rounds" for n in _ROUNDS), "Ratio"], rows)
+        table.show("`chat.call`, median ms of CPU", ["History of", *(f"{n:,} rounds" for n in _ROUNDS), "Ratio"], rows)
         rows = [
             ["The model alone", *asyncio.run(_lag(None))],
             ["Through `chat.call`", *asyncio.run(_lag(Path(folder, "lag.db")))],
@@ -54,7 +54,9 @@ def _growth(store, kind):
         for sample in range(_SAMPLES + 1):
             for chat, messages, times in talks:
                 messages += _round(len(messages) + sample, kind)
-                times.append(table.timed(chat.call, len, messages)[0])
+                start = time.process_time()  # waiting for the disk costs both the same, and would flatter the ratio
+                chat.call(len, messages)
+                times.append(1000 * (time.process_time() - start))
     short, long = (statistics.median(times[1:]) for *_, times in talks)
     return short, long, long / short
 
@@ -71,7 +73,7 @@ async def _lag(store):
             messages += _round(len(messages) + turn)
             await (chat.call(model, messages) if store else model(messages))
 
-    async with AsyncClient(store=store or ":memory:") as client:
+    async with AsyncClient(store=store or ":memory:", fit_timeout=600) as client:
         await client.conversation().fit_context(_history(1))  # loads the vocabulary
         histories, lags = [_history(_ROUNDS[0]) for _ in range(_CONVERSATIONS)], []
         running = asyncio.gather(*map(converse, histories))

@@ -55,6 +55,8 @@ class Conversation(Operations):
 class AsyncConversation(Operations):
     """A `Conversation` whose calls are awaited."""
 
+    is_awaited = True
+
     async def call(
         self,
         function: Callable[..., Awaitable[Response] | Response],

@@ -21,6 +21,7 @@ from mcp_context.jsontext import common_prefix
 _IDLE_CONVERSATIONS = 128
 _BRANCHES = 32
 _SENT = 1024
+_FEW_MESSAGES = 16
 
 UNSTORED = "unstored"
 """The cursor of a branch that the engine has never seen. With none, a search would be of some other branch."""
@@ -110,6 +111,9 @@ class Memory:
             yield branch
         finally:
             branch.busy = False
+
+    def has_much_to_read(self, array: Sequence[Any]) -> bool:
+        return len(array) > max((len(branch.messages) for branch in self._branches), default=0) + _FEW_MESSAGES
 
     def sent_for(self, handle: object, own: Sent | None, call: Any = None, call_id: str | None = None) -> Sent | None:
         """The request that led to `call`, or else that this handle made. `own` is the handle's last."""

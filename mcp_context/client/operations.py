@@ -32,6 +32,8 @@ __all__ = ["ConversationOptions", "Operations", "checked_options", "note_answer"
 
 
 class Operations:
+    is_awaited = False
+
     def __init__(
         self,
         id: str,
@@ -75,6 +77,9 @@ class Operations:
 
     def turn(self, request: Request) -> Steps[Any]:
         """Fit, call, recover and summarise, until the model has answered."""
+        if self._memory.has_much_to_read(request.messages):
+            # Queue up first, or an event loop would read all the histories that arrive together in one go.
+            yield Step(lambda: None, blocks=True, computes=True)
         with self._memory.branch(request.messages, self._token) as branch:
             self._sent = request.sent = branch.sent
             return (yield from Turn(self._fitter, branch, request, self._fit_timeout).run())

@@ -106,6 +106,15 @@ def responses_stream_helper(chat, read_log, shown):
         responses(chat, read_log, ask)
 
 
+def responses_parse(chat, read_log, shown):
+    def ask(**request):
+        shown.append((response := chat.call(llm.responses.parse, **request)).output_text)
+        return response
+
+    with openai.OpenAI() as llm:
+        responses(chat, read_log, ask)
+
+
 def messages(chat, read_log, ask):
     tools = [{"name": "read_log", "input_schema": SCHEMA}, *chat.tools("anthropic")]
     history = [{"role": "user", "content": TASK}]
@@ -123,6 +132,16 @@ def messages_stream_helper(chat, read_log, shown):
         with chat.call(llm.messages.stream, **request) as stream:
             shown.extend(stream.text_stream)
             return stream.get_final_message()
+
+    with anthropic.Anthropic() as llm:
+        messages(chat, read_log, ask)
+
+
+def beta_messages_parse(chat, read_log, shown):
+    def ask(**request):
+        message = chat.call(llm.beta.messages.parse, **request)
+        shown.extend(block.text for block in message.content if block.type == "text")
+        return message
 
     with anthropic.Anthropic() as llm:
         messages(chat, read_log, ask)
@@ -324,8 +343,8 @@ def converse_stream(chat, read_log, shown):
 
 ENTRY_POINTS = [
     *(chat_stream_true, chat_stream_helper, chat_parse, chat_with_raw_response),
-    *(responses_stream_true, responses_stream_helper),
-    *(messages_stream_true, messages_stream_helper, async_messages_stream_helper),
+    *(responses_stream_true, responses_stream_helper, responses_parse),
+    *(messages_stream_true, messages_stream_helper, async_messages_stream_helper, beta_messages_parse),
     *(tool_runner, streaming_tool_runner, async_tool_runner),
     *(generate_content, generate_content_stream),
     *(automatic_function_calling, automatic_function_calling_stream, async_automatic_function_calling_stream),

@@ -1,5 +1,6 @@
 """Each way of calling an SDK shrinks, passes usage on, recovers and summarises, or is refused at once."""
 
+import asyncio
 import base64
 import json
 from functools import partial
@@ -11,10 +12,11 @@ from google import genai
 from pydantic import BaseModel
 
 from mcp_context import Client, Engine, InputError
+from mcp_context.client import AsyncConversation
 from tests.client.entry_points import ENTRY_POINTS, GEMINI, TO_CLAUDE, bedrock_client, finishes
 from tests.client.histories import PIXEL, history, talkative
 from tests.client.loops import CLAUDE, GPT, log_reader
-from tests.client.provider import TASK, Reader, log_page
+from tests.client.provider import SUMMARY, TASK, Reader, log_page
 from tests.client.wire import Say, anthropic_refusal, openai_refusal
 
 every_entry_point = pytest.mark.parametrize("agent", ENTRY_POINTS)
@@ -85,6 +87,52 @@ def test_a_failure_that_comes_as_an_event_is_the_hosts_to_read_unless_it_is_an_o
 
     assert kinds("server_error") == ["response.created", "response.failed"]
     assert kinds("context_length_exceeded") == ["response.created"]
+
+
+class EitherWay:
+    """As LiteLLM's streams are."""
+
+    def __init__(self, _):
+        self.events = [{"type": 7, "usage": {1}}, {"choices": [], "usage": "none"}]
+
+    def __iter__(self):
+        return self
+
+    __aiter__ = __iter__
+
+    def __next__(self):
+        if not self.events:
+            raise StopIteration
+        return self.events.pop(0)
+
+    async def __anext__(self):
+        if not self.events:
+            raise StopAsyncIteration
+        return self.events.pop(0)
+
+
+def test_a_stream_of_the_hosts_own_passes_whole_in_the_clients_mode(client):
+    async def main():
+        stream = await client.handle(AsyncConversation, None, {}).call(EitherWay, HELLO)
+        return [event async for event in stream]
+
+    assert list(client.conversation().call(EitherWay, HELLO)) == asyncio.run(main()) == list(EitherWay(HELLO))
+
+
+def test_a_summary_is_streamed_where_the_sdk_would_refuse_it_otherwise(client, provider):
+    messages = [{"role": role, "content": "word " * 800} for role in ["user", "assistant"] * 6][:-1]
+    request = {"model": CLAUDE, "max_tokens": 64_000, "thinking": {"type": "enabled", "budget_tokens": 32_000}}
+
+    chat = client.conversation(summarize_at_tokens=6000)
+    events = list(chat.call(anthropic.Anthropic().messages.create, messages=messages, stream=True, **request))
+
+    assert SUMMARY in str(provider.requests[-1]) and SUMMARY not in str(events)
+
+
+def test_a_request_whose_history_the_provider_holds_passes_unchanged(client):
+    request = {"previous_response_id": "r1", "input": [{"type": "function_call_output", "output": log_page(1, 900)}]}
+
+    assert client.conversation().call(dict, **request) == request
 
 
 class Verdict(BaseModel):

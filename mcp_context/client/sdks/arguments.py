@@ -57,6 +57,8 @@ def for_a_summary(given: Arguments, max_tokens: int, thinking: Any = None) -> Ar
         arguments["toolConfig"] = _without(given["toolConfig"], "toolChoice")
     if leaves_room_to_think(max_tokens, thinking):
         arguments |= {name: max_tokens for name in _LIMITS if isinstance(given.get(name), int)}
+    elif given.get("stream"):  # Anthropic's SDK takes a high limit only for a stream
+        arguments["stream"] = True
     return arguments
 
 

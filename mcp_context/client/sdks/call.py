@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from mcp_context.client.plain import Messages, countable
@@ -37,6 +38,7 @@ class Call(Request):
             summarize=lambda fitted, max_tokens: invoke(fitted, for_a_summary(given, max_tokens)),
             options=options_in(given) | {"format": format},
         )
+        self.is_awaited = False
         self.usage_options: Arguments = {}
         """Added to make a stream report its usage, in a chunk that the host does not see."""
         self._tally = Tally()
@@ -81,14 +83,17 @@ class Call(Request):
             source = response["stream"] if is_bedrock else response
         else:
             return response
-        pull, held = puller(source), deque[Any]()
+        asynchronous = is_async(source, if_both=self.is_awaited)
+        if asynchronous and not self.is_awaited:
+            return response
+        pull, held = puller(source, asynchronous), deque[Any]()
         try:
             while not held or is_opening(held[-1]):
                 held.append((yield pull))
         except Exception:
-            yield from closed(source, manager)
+            yield from closed(source, manager, asynchronous)
             raise
-        relay = Relay.of(source, self._reader(held, pull), manager)
+        relay = Relay.of(source, self._reader(held, pull), asynchronous, manager)
         response = {**response, "stream": relay} if is_bedrock else relay
         if is_failure(held[-1]):
             self._failed = relay
@@ -101,9 +106,10 @@ class Call(Request):
         def advance() -> Steps[Any]:
             while (event := held.popleft() if held else (yield pull)) is not END:
                 known = len(tally.calls), dict(tally.usage)
-                tally.add(event)
-                if sent and known != (len(tally.calls), tally.usage):
-                    note_answer(sent, tally.calls, tally.as_reply())
+                with suppress(InputError, AttributeError, TypeError):  # the host's function may yield anything
+                    tally.add(event)
+                    if sent and known != (len(tally.calls), tally.usage):
+                        note_answer(sent, tally.calls, tally.as_reply())
                 if not (hides_usage and is_only_usage(event)):
                     break
             return event

@@ -10,7 +10,7 @@ from mcp_context.client.request import fields_of
 from mcp_context.client.sdks import gemini
 from mcp_context.client.sdks.arguments import Arguments
 from mcp_context.client.sdks.call import Call, StreamFailed
-from mcp_context.client.steps import Steps
+from mcp_context.client.steps import Step, Steps
 from mcp_context.client.tools import declarations
 from mcp_context.errors import InputError
 from mcp_context.formats import ARRAY_KEYS, FORMATS
@@ -19,6 +19,10 @@ _HOLD_THE_HISTORY = {
     "anthropic.thread": "`messages.create`, `messages.stream` or `tool_runner`",
     "google.send_message": "`models.generate_content` and `contents`",
     "google.send_message_stream": "`models.generate_content_stream` and `contents`",
+}
+_HELD_BY_THE_PROVIDER = {
+    "input": ("previous_response_id", "conversation", "previous_interaction_id"),
+    "messages": ("thread",),
 }
 _ONLY_IN_INTERACTIONS = {"generation_config", "system_instruction", "previous_interaction_id"}
 
@@ -54,6 +58,9 @@ def called(chat: Operations, function: Callable[..., Any], array: Iterable[Any] 
         messages, format = [FORMATS["responses"].user(messages)] if isinstance(messages, str) else messages, "responses"
     elif given.get("tools") and (entry_point == "openai.parse" or isinstance(given.get("response_format"), type)):
         given = given | {"tools": _with_ours_strict(given["tools"])}
+    if any(map(given.get, _HELD_BY_THE_PROVIDER.get(key, ()))):
+        # The array is only the newest part, without the calls that say who reads its results or that they are private.
+        return (yield Step(partial(function, **given)))
     call = Call(function, listed(messages), key, given, format)
     if key == "messages" and module.startswith("openai.") and (given.get("stream") or name == "stream"):
         own = fields_of(given.get("stream_options"))
@@ -62,6 +69,7 @@ def called(chat: Operations, function: Callable[..., Any], array: Iterable[Any] 
 
 
 def _turn(chat: Operations, call: Call) -> Steps[Any]:
+    call.is_awaited = chat.is_awaited
     try:
         return (yield from chat.turn(call))
     except StreamFailed as failed:

@@ -19,8 +19,9 @@ def at(value: Any, *path: str | int) -> Any:
     return value
 
 
-def kind_of(event: Any) -> Any:
-    return at(event, "type") or at(event, "event_type")
+def kind_of(event: Any) -> str | None:
+    kind = at(event, "type") or at(event, "event_type")
+    return kind if isinstance(kind, str) else None
 
 
 def is_opening(event: Any) -> bool:

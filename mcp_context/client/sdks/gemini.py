@@ -136,7 +136,7 @@ class _FunctionCalling:
             said.append(at(chunk, "candidates", 0, "content"))
             return self._with_history(chunk)
 
-        relay = Relay.of(first.relayed, advance)
+        relay = Relay.of(first.relayed, advance, first.asynchronous)
         return relay
 
     def _with_history(self, response: Any) -> Any:

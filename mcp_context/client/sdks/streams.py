@@ -13,24 +13,29 @@ Advance = Callable[[], Steps[Any]]
 """Gives the next event, or `END`."""
 
 
-def is_async(source: Any) -> bool:
+def is_async(source: Any, if_both: bool = False) -> bool:
+    """LiteLLM's streams can be read either way."""
+    if hasattr(source, "__iter__") or hasattr(source, "__enter__"):
+        return if_both and hasattr(source, "__aiter__")
     return hasattr(source, "__aiter__") or hasattr(source, "__aenter__")
 
 
-def puller(source: Any) -> Step:
+def puller(source: Any, asynchronous: bool) -> Step:
     """A step that gives the source's next item each time, or `END`."""
-    return Step(partial(anext, aiter(source), END) if is_async(source) else partial(next, iter(source), END))
+    return Step(partial(anext, aiter(source), END) if asynchronous else partial(next, iter(source), END))
 
 
-def closed(source: Any, manager: Any = None, exit_arguments: tuple[Any, ...] = (None, None, None)) -> Steps[None]:
+def closed(source: Any, manager: Any, asynchronous: bool, raised: tuple[Any, ...] = (None, None, None)) -> Steps[None]:
     if manager is not None:
-        yield Step(partial(manager.__aexit__ if is_async(manager) else manager.__exit__, *exit_arguments))
-    elif close := getattr(source, "aclose", None) or getattr(source, "close", None):
+        yield Step(partial(manager.__aexit__ if asynchronous else manager.__exit__, *raised))
+    elif close := (asynchronous and getattr(source, "aclose", None)) or getattr(source, "close", None):
         yield Step(close)
 
 
 class Relay:
     """All but iteration is the source's own. `manager` is one that has been entered, and gave the source."""
+
+    asynchronous = False
 
     def __init__(self, source: Any, advance: Advance, manager: Any = None) -> None:
         self.relayed = source
@@ -38,8 +43,8 @@ class Relay:
         self._manager = manager
 
     @staticmethod
-    def of(source: Any, advance: Advance, manager: Any = None) -> "Relay":
-        return (_AsyncRelay if is_async(source) else _SyncRelay)(source, advance, manager)
+    def of(source: Any, advance: Advance, asynchronous: bool, manager: Any = None) -> "Relay":
+        return (_AsyncRelay if asynchronous else _SyncRelay)(source, advance, manager)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -53,7 +58,7 @@ class Relay:
         return self._texts() if name == "text_stream" else found
 
     def ended(self, *exit_arguments: Any) -> Steps[None]:
-        return closed(self.relayed, self._manager, exit_arguments or (None, None, None))
+        return closed(self.relayed, self._manager, self.asynchronous, exit_arguments or (None, None, None))
 
     def _after_the_rest(self, method: Callable[[], Any]) -> Steps[Any]:
         while (yield from self.advance()) is not END:
@@ -61,7 +66,7 @@ class Relay:
         return (yield Step(method))
 
     def _run(self, steps: Steps[Any]) -> Any:
-        return run_async(steps) if is_async(self.relayed) else run(steps)
+        return run_async(steps) if self.asynchronous else run(steps)
 
     def _texts(self) -> Any:
         def advance() -> Steps[Any]:
@@ -70,7 +75,7 @@ class Relay:
                     return event.delta.text
             return END
 
-        return Relay.of(self.relayed, advance)
+        return Relay.of(self.relayed, advance, self.asynchronous)
 
 
 class _SyncRelay(Relay):
@@ -90,6 +95,8 @@ class _SyncRelay(Relay):
 
 
 class _AsyncRelay(Relay):
+    asynchronous = True
+
     def __aiter__(self) -> AsyncIterator[Any]:
         return self
 

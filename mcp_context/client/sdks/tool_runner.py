@@ -24,21 +24,22 @@ from mcp_context.formats.exchange import ToolCall
 def fitted_runner(chat: Operations, tool_runner: Any, given: Arguments) -> Any:
     resource, fitting = tool_runner.__self__, _Fitting(chat)
     client = resource._client  # a bound method has no public way to its client
-    kind = _AsyncTool if inspect.iscoroutinefunction(client.close) else _Tool
+    asynchronous = inspect.iscoroutinefunction(client.close)
+    kind = _AsyncTool if asynchronous else _Tool
     ours = [] if chat.in_shadow else [kind(fitting, declared) for declared in chat.tools("anthropic")]
     tools = [*(tool for tool in given.get("tools", []) if at(tool, "name") not in RETRIEVAL), *ours]
     # With a thread, Anthropic would hold the history, and requests would have only the newest messages.
     runner = type(resource)(client.with_middleware(fitting)).tool_runner(**given | {"tools": tools, "thread": False})
     if not given.get("stream"):
         return runner
-    pull = puller(runner)
+    pull = puller(runner, asynchronous)
 
     def advance() -> Steps[Any]:
         stream = yield pull
         fitting.stream = None if stream is END else stream
         return stream
 
-    return Relay.of(runner, advance)
+    return Relay.of(runner, advance, asynchronous)
 
 
 class _Refused(Exception):
@@ -79,7 +80,7 @@ class _Fitting(Middleware):
             note_answer(self.last.sent, None, raw_reply(getattr(self.stream, "current_message_snapshot", None)))
 
         def summarize(fitted: Messages, max_tokens: int) -> Any:
-            whole = request.copy(body=for_a_summary(body, max_tokens) | {"messages": fitted})
+            whole = request.copy(body=for_a_summary(body, max_tokens) | {"messages": fitted, "stream": False})
             whole.stream = False
             return call_next(whole)
 
