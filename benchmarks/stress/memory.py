@@ -4,7 +4,7 @@ from benchmarks.stress import talk
 from benchmarks.stress.servers import Server
 
 
-def run(location, conversations=10_000):
+def run(location, conversations=5000):
     import psutil
 
     figures = {}

@@ -127,7 +127,7 @@ def test_reads_and_the_health_check_answer_while_abandoned_writes_wait_for_a_loc
         with locked_by_another_program(location):
             patience.submit(read).result(20)
             for number in range(70):
-                arguments = {"messages": talk.conversation(number, 1, lines=1), "conversation": f"talk{number}"}
+                arguments = {"messages": talk.conversation(number, 1, lines=1), "conversation": f"talk{number or ''}"}
                 calls.enter_context(closing(server.send("tools/call", name="fold_history", arguments=arguments)))
             time.sleep(1)
             calls.close()
