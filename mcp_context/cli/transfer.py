@@ -54,7 +54,7 @@ def import_files(
     ] = None,
     mirror: MirrorOption = None,
 ) -> None:
-    """Store Claude Code and Codex logs, message arrays and exports. Importing again adds only what is new."""
+    """Store the hosts' logs, message arrays and exports. Importing again adds only what is new."""
     from mcp_context.cli.importer import Importer
 
     files = {file: path.is_dir() for path in paths for file in (_found_in(path) if path.is_dir() else [path])}

@@ -14,6 +14,7 @@ from mcp_context.conversation.branch import Entry, Result
 from mcp_context.conversation.decisions import HostCut
 from mcp_context.conversation.draft import Draft
 from mcp_context.formats.base import Call
+from mcp_context.formats.scripts import tools_in_script
 from mcp_context.jsontext import common_prefix
 from mcp_context.store.ledger import Cuts
 from mcp_context.store.records import REF
@@ -22,7 +23,6 @@ CutOf = Callable[[str], Cuts | None]
 """For a ref, the cut that was made outside any array."""
 
 _GAP = re.compile(rf" bytes cut: [^\n]{{0,40}}?ref=({REF.pattern})")
-_SCRIPTED = re.compile(r"""\btools(?:\.|\[["'`])(\w+)""")
 
 
 class _Totals:
@@ -53,10 +53,8 @@ def is_read_back(draft: Draft) -> bool:
 
 
 def retrieves(call: Call) -> bool:
-    """In Codex's code mode, the call is a script that names the tools."""
-    if call.tool != "exec":
+    if (names := tools_in_script(call)) is None:
         return is_retrieval(call.tool, call.arguments)
-    names = _SCRIPTED.findall(call.text)
     return bool(names) and all(map(is_retrieval, names))
 
 

@@ -24,7 +24,7 @@ class Rate(NamedTuple):
 
 
 class Tariff(NamedTuple):
-    """genai-prices can price a usage itself, but takes 50 times as long, and a ledger may have a million rows."""
+    """genai-prices can price a usage itself, but takes 25 times as long, and a ledger may have a million rows."""
 
     input: Rate
     output: Rate

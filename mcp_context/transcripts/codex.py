@@ -1,7 +1,6 @@
 """Codex's rollouts: `~/.codex/sessions/YYYY/MM/DD/rollout-*.jsonl`, whose `response_item`s are what the model saw."""
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,12 +8,12 @@ from typing import Any
 from mcp_context.formats import FORMATS
 from mcp_context.formats.base import Call, Message
 from mcp_context.formats.exchange import Usage, count
+from mcp_context.formats.scripts import tools_in_script
 from mcp_context.transcripts.rows import Rows
 from mcp_context.transcripts.transcript import Stretch, Transcript, fault_in, text_in
 
 _KINDS = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
 _SHELLS = {"exec_command", "write_stdin", "shell", "shell_command", "local_shell"}
-_SCRIPTED = re.compile(r"""\btools(?:\.|\[["'`])(\w+)""")
 
 
 def recognises(record: dict[str, Any]) -> bool:
@@ -54,9 +53,7 @@ def read(rows: Rows) -> list[Transcript]:
 
 def hook_names(item: Message, call: Call) -> list[str]:
     """The tools behind a logged call, as hooks name them. In code mode, the call is a script that may use several."""
-    if call.tool == "exec":
-        names = _SCRIPTED.findall(str(call.arguments))
-    else:
+    if (names := tools_in_script(call)) is None:
         names = [f"{space.removesuffix('__')}__{call.tool}" if (space := text_in(item, "namespace")) else call.tool]
     return names + ["Bash"] * (not _SHELLS.isdisjoint(names))
 

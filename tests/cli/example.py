@@ -62,4 +62,4 @@ def session(rounds=97):
 
 
 if __name__ == "__main__":
-    print(json.dumps(session()))
+    print(json.dumps({"model": "gpt-5.5", "messages": session()}))

@@ -101,7 +101,7 @@ def test_shadow_mode_foretells_the_saving_and_is_kept_apart_from_it(run, dialect
     assert "would have saved an estimated $" in run("stats").out and "in shadow" in run("list").out
     foretold = run("stats", "--json").json["savings"]
     saved = theirs.dollars - run_with_us(dialect, model, ROUNDS).dollars
-    assert foretold["shadow"] and foretold["saved_usd"] == pytest.approx(saved, rel=0.1)
+    assert foretold["shadow"] and foretold["saved_usd"] == pytest.approx(saved, abs=0.04 * theirs.dollars)
     both = run("stats", "--json").json
     assert both["shadow_savings"] == foretold and both["savings"]["requests"] == len(ROUNDS)
 

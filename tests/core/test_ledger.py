@@ -111,6 +111,17 @@ def test_a_read_back_and_what_it_adds_are_not_part_of_the_request_without_us(eng
     assert later["cached_before"] == first["tokens_before"]
 
 
+@pytest.mark.parametrize(("others", "is_read_back"), [("", True), ("await tools.exec_command({});", False)])
+def test_a_script_that_only_reads_back_is_a_read_back(engine, others, is_read_back):
+    script = others + "text(await tools.mcp__mcp_context__read_history({ref: 'r1'}))"
+    items = [
+        {"role": "user", "content": "Go."},
+        {"type": "custom_tool_call", "name": "exec", "call_id": "c", "input": script},
+        {"type": "custom_tool_call_output", "call_id": "c", "output": "The original."},
+    ]
+    assert engine.fit_context(items).ledger["read_back"] == is_read_back
+
+
 def test_a_summary_is_one_more_request(engine, dialect):
     options = {"conversation": "c", "summarize_at_tokens": 6000}
     first = engine.fit_context(dialect.opening() + dialect.talk(6), **options).ledger
