@@ -23,7 +23,7 @@ def cards(engine, *uses, dialect=OPENAI):
 
 def said(engine, text, tool="bash", **arguments):
     (card,) = cards(engine, Use("1", text, tool=tool, arguments=arguments))
-    return re.fullmatch(r"\[Folded \d+ tokens read_history\(ref=\w+\) ?(.*)]", card)[1]
+    return re.fullmatch(r"\[Folded (?:\d+ tokens )?read_history\(ref=\w+\) ?(.*)]", card)[1]
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_a_command_says_how_it_ended(engine, text, expected):
 
 
 def test_a_file_that_quotes_an_error_has_not_failed(engine):
-    assert said(engine, f"{DULL}error: quoted\n3 failed", "Read", file_path="/a/b/notes.log") == "notes.log"
+    assert said(engine, f"{DULL}error: quoted\n3 failed", "Read", file_path="/a/b/notes.log") == ""
 
 
 @pytest.mark.parametrize(
@@ -143,3 +143,8 @@ def test_a_card_is_one_line_with_no_secret_and_no_ref_but_its_own(engine):
 )
 def test_a_call_has_a_short_label(tool, arguments, label):
     assert label_of(Call.of("1", tool, arguments)) == label
+
+
+def test_only_a_result_of_more_than_a_page_gives_its_size(engine):
+    short, long = cards(engine, Use("1", DULL), Use("2", DULL * 3))
+    assert short.startswith("[Folded read_history(") and re.match(r"\[Folded 3\d{3} tokens ", long)

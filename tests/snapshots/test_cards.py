@@ -17,9 +17,9 @@ def test_cards_read_the_same_in_every_format(engine, dialect):
     *cards, _ = dialect.texts(fold(engine, conversation(dialect, READ, TEST, BUILD)))
     assert cards == snapshot(
         [
-            "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]",
-            "[Folded 90 tokens read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up]",
-            "[Folded 677 tokens read_history(ref=REF3) make invoices; error: invoice 1030 has no currency]",
+            "[Folded read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: lookup_regional_surcharge unit_price tax_rate]",
+            "[Folded read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up make_invoice invoice_total]",
+            "[Folded read_history(ref=REF3) make invoices; error: invoice 1030 has no currency]",
         ]
     )
 
@@ -39,7 +39,7 @@ def test_a_card_with_little_room_lists_the_names_that_are_frequent_and_short(eng
 def test_a_card_leaves_out_names_that_are_still_in_sight(engine):
     messages = [*conversation(OPENAI, READ), OPENAI.user("Look at line_total and tax_rate.")]
     assert OPENAI.texts(fold(engine, messages))[0] == snapshot(
-        "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: lookup_regional_surcharge unit_price]"
+        "[Folded read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: lookup_regional_surcharge unit_price]"
     )
 
 
@@ -48,7 +48,7 @@ def test_the_card_of_an_image(engine):
         {
             "type": "tool_result",
             "tool_use_id": "call_shot",
-            "content": [{"type": "text", "text": "[Folded 304 tokens with media read_history(ref=REF1)]"}],
+            "content": [{"type": "text", "text": "[Folded with media read_history(ref=REF1)]"}],
             "is_error": False,
         }
     )
@@ -57,7 +57,7 @@ def test_the_card_of_an_image(engine):
 def test_a_card_with_the_hosts_own_hint():
     with Engine(":memory:", hint="run `history show {ref}`") as engine:
         assert OPENAI.texts(fold(engine, conversation(OPENAI, READ)))[0] == snapshot(
-            "[Folded 121 tokens ref=REF1: run `history show REF1`; invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]"
+            "[Folded ref=REF1: run `history show REF1`; invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: lookup_regional_surcharge unit_price tax_rate]"
         )
 
 
@@ -87,12 +87,12 @@ def test_the_whole_request(engine, dialect):
                     {
                         "role": "tool",
                         "tool_call_id": "call_read",
-                        "content": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]",
+                        "content": "[Folded read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: lookup_regional_surcharge unit_price tax_rate]",
                     },
                     {
                         "role": "tool",
                         "tool_call_id": "call_test",
-                        "content": "[Folded 90 tokens read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up]",
+                        "content": "[Folded read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up make_invoice invoice_total]",
                     },
                     {
                         "role": "assistant",
@@ -130,12 +130,12 @@ def test_the_whole_request(engine, dialect):
                     {
                         "type": "function_call_output",
                         "call_id": "call_read",
-                        "output": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]",
+                        "output": "[Folded read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: lookup_regional_surcharge unit_price tax_rate]",
                     },
                     {
                         "type": "function_call_output",
                         "call_id": "call_test",
-                        "output": "[Folded 90 tokens read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up]",
+                        "output": "[Folded read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up make_invoice invoice_total]",
                     },
                     {
                         "type": "function_call",
@@ -166,13 +166,13 @@ def test_the_whole_request(engine, dialect):
                             {
                                 "type": "tool_result",
                                 "tool_use_id": "call_read",
-                                "content": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]",
+                                "content": "[Folded read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: lookup_regional_surcharge unit_price tax_rate]",
                                 "is_error": False,
                             },
                             {
                                 "type": "tool_result",
                                 "tool_use_id": "call_test",
-                                "content": "[Folded 90 tokens read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up]",
+                                "content": "[Folded read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up make_invoice invoice_total]",
                                 "is_error": True,
                             },
                         ],
@@ -225,7 +225,7 @@ def test_the_whole_request(engine, dialect):
                                     "id": "call_read",
                                     "name": "read_file",
                                     "response": {
-                                        "output": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]"
+                                        "output": "[Folded read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: lookup_regional_surcharge unit_price tax_rate]"
                                     },
                                 }
                             },
@@ -234,7 +234,7 @@ def test_the_whole_request(engine, dialect):
                                     "id": "call_test",
                                     "name": "bash",
                                     "response": {
-                                        "error": "[Folded 90 tokens read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up]"
+                                        "error": "[Folded read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up make_invoice invoice_total]"
                                     },
                                 }
                             },
@@ -295,7 +295,7 @@ def test_the_whole_request(engine, dialect):
                                 "toolName": "read_file",
                                 "output": {
                                     "type": "text",
-                                    "value": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]",
+                                    "value": "[Folded read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: lookup_regional_surcharge unit_price tax_rate]",
                                 },
                             },
                             {
@@ -304,7 +304,7 @@ def test_the_whole_request(engine, dialect):
                                 "toolName": "bash",
                                 "output": {
                                     "type": "error-text",
-                                    "value": "[Folded 90 tokens read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up]",
+                                    "value": "[Folded read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up make_invoice invoice_total]",
                                 },
                             },
                         ],
@@ -356,7 +356,7 @@ def test_the_whole_request(engine, dialect):
                                     "toolUseId": "call_read",
                                     "content": [
                                         {
-                                            "text": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]"
+                                            "text": "[Folded read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: lookup_regional_surcharge unit_price tax_rate]"
                                         }
                                     ],
                                     "status": "success",
@@ -367,7 +367,7 @@ def test_the_whole_request(engine, dialect):
                                     "toolUseId": "call_test",
                                     "content": [
                                         {
-                                            "text": "[Folded 90 tokens read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up]"
+                                            "text": "[Folded read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up make_invoice invoice_total]"
                                         }
                                     ],
                                     "status": "error",
@@ -417,14 +417,14 @@ def test_the_whole_request(engine, dialect):
                         "type": "function_result",
                         "call_id": "call_read",
                         "name": "read_file",
-                        "result": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]",
+                        "result": "[Folded read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: lookup_regional_surcharge unit_price tax_rate]",
                         "is_error": False,
                     },
                     {
                         "type": "function_result",
                         "call_id": "call_test",
                         "name": "bash",
-                        "result": "[Folded 90 tokens read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up]",
+                        "result": "[Folded read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up make_invoice invoice_total]",
                         "is_error": True,
                     },
                     {

@@ -113,7 +113,7 @@ I'll take a look.
                                     "id": "call_read",
                                     "name": "read_file",
                                     "response": {
-                                        "output": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]"
+                                        "output": "[Folded read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: lookup_regional_surcharge unit_price tax_rate]"
                                     },
                                 }
                             },
@@ -122,7 +122,7 @@ I'll take a look.
                                     "id": "call_test",
                                     "name": "bash",
                                     "response": {
-                                        "error": "[Folded 90 tokens read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up]"
+                                        "error": "[Folded read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up make_invoice invoice_total]"
                                     },
                                 }
                             },
@@ -210,7 +210,7 @@ I'll take a look.
                                     "toolUseId": "call_read",
                                     "content": [
                                         {
-                                            "text": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]"
+                                            "text": "[Folded read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: lookup_regional_surcharge unit_price tax_rate]"
                                         }
                                     ],
                                     "status": "success",
@@ -221,7 +221,7 @@ I'll take a look.
                                     "toolUseId": "call_test",
                                     "content": [
                                         {
-                                            "text": "[Folded 90 tokens read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up]"
+                                            "text": "[Folded read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up make_invoice invoice_total]"
                                         }
                                     ],
                                     "status": "error",
@@ -271,14 +271,14 @@ I'll take a look.
                         "type": "function_result",
                         "call_id": "call_read",
                         "name": "read_file",
-                        "result": "[Folded 121 tokens read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: unit_price tax_rate]",
+                        "result": "[Folded read_history(ref=REF1) invoice.py; defines line_total:7 invoice_total:11 refund_total:17; names: lookup_regional_surcharge unit_price tax_rate]",
                         "is_error": False,
                     },
                     {
                         "type": "function_result",
                         "call_id": "call_test",
                         "name": "bash",
-                        "result": "[Folded 90 tokens read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up]",
+                        "result": "[Folded read_history(ref=REF2) pytest -q; 1 failed, 3 passed; names: test_invoice test_half_cents_round_up make_invoice invoice_total]",
                         "is_error": True,
                     },
                     {

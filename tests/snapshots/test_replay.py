@@ -73,136 +73,135 @@ def test_fit_context():
     assert log == snapshot("""\
  7: 15342 > 11294 from  14: cut 7
  9: 11580 >  5222 from  14: folded 7
-10:  8275 >  4209 from   2: folded 1 1b 2 3 5 6
-14:  5055 >  4638 from  24: folded 12
-16:  4885 >  4784 from  28: folded 14
-21: 14454 > 12956 from  44: cut 21
-23: 13512 >  3551 from   8: folded 4 9 10 16 17 19 21
-25:  3798 >  3412 from  48: folded 23
-30: 17444 > 16036 from  64: cut 30
-32: 16520 > 10090 from  64: folded 30
-33: 15303 >  8731 from  42: folded 20 25 26 28 29
-37:  9258 >  9133 from  74: folded 35
-38:  9651 >  4563 from  68: folded 32 33
-45:  8540 >  8310 from  92: folded 43
-46:  8927 >  6404 from  80: folded 37 38 40 41
-50: 18827 > 16879 from 108: cut 50
-52: 17381 >  6102 from  84: folded 39 41b 45 46 48 49b 50
-54:  6437 >  6113 from 112: folded 52
-56:  6361 >  6184 from 116: folded 54
-61: 21223 > 16590 from 132: cut 61
-63: 16844 > 10414 from 132: folded 61
-64: 13464 >  9836 from 122: folded 56 57 59 60
-68: 10471 > 10241 from 142: folded 66
-69: 10487 >  7418 from 136: folded 63 64
-75: 10570 >  9275 from 154: folded 71 72
-78: 10899 >  9633 from 160: folded 74 75
-82: 10357 > 10045 from 172: folded 80
-83: 10359 >  9035 from 166: folded 77 78
-89: 11585 > 10206 from 178: folded 82 83 85 86
-92: 11461 > 10466 from 190: folded 88 89
-95 rounds, 838670 tokens sent
+10:  8275 >  4216 from   2: folded 1 1b 2 3 5 6
+14:  5062 >  4663 from  24: folded 12
+16:  4910 >  4809 from  28: folded 14
+21: 14479 > 12981 from  44: cut 21
+23: 13537 >  3589 from   8: folded 4 9 10 16 17 19 21
+25:  3836 >  3456 from  48: folded 23
+30: 17488 > 16080 from  64: cut 30
+32: 16564 > 10134 from  64: folded 30
+33: 15347 >  8778 from  42: folded 20 25 26 28 29
+37:  9305 >  9177 from  74: folded 35
+38:  9695 >  4620 from  68: folded 32 33
+45:  8597 >  8364 from  92: folded 43
+46:  8981 >  6465 from  80: folded 37 38 40 41
+50: 18888 > 16940 from 108: cut 50
+52: 17442 >  6169 from  84: folded 39 41b 45 46 48 49b 50
+54:  6504 >  6177 from 112: folded 52
+56:  6425 >  6242 from 116: folded 54
+61: 21281 > 16648 from 132: cut 61
+63: 16902 > 10472 from 132: folded 61
+64: 13522 >  9882 from 122: folded 56 57 59 60
+68: 10517 > 10275 from 142: folded 66
+69: 10521 >  7446 from 136: folded 63 64
+75: 10598 >  9296 from 154: folded 71 72
+78: 10920 >  9638 from 160: folded 74 75
+82: 10362 > 10032 from 172: folded 80
+83: 10346 >  9022 from 166: folded 77 78
+89: 11572 > 10192 from 178: folded 82 83 85 86
+92: 11447 > 10457 from 190: folded 88 89
+95 rounds, 841701 tokens sent
 """)
-    assert digest == snapshot("8555fea18967a173")
+    assert digest == snapshot("aa77acbccfce8655")
 
 
 def test_fit_context_with_bound_thinking():
     log, digest = replay("fit_context", BINDING_MODEL, context_window=200_000)
     assert log == snapshot("""\
  7: 15342 > 11294 from  14: cut 7
-17: 15968 >  2485 from   2: folded 1 1b 2 3 4 5 6 7 9 10, lost 17 thinking
-21: 11913 > 10415 from  44: cut 21
-30: 25250 > 23842 from  64: cut 30
-38: 30584 >  9351 from  24: folded 12 14 16 17 18 19 20 21 23 25 26 28 29 30, lost 23 thinking
-50: 26368 > 24420 from 108: cut 50
-57: 25921 >  6090 from  58: folded 27 32 33 35 37 38 39 40 41 41b 43 45 46 48 49 49b 50, lost 21 thinking
-61: 20713 > 16080 from 132: cut 61
-75: 23417 >  9223 from 102: folded 47 52 54 56 57 59 60 61 63 64 66 68, lost 19 thinking
-95 rounds, 1534822 tokens sent
+17: 15968 >  2489 from   2: folded 1 1b 2 3 4 5 6 7 9 10, lost 17 thinking
+21: 11917 > 10419 from  44: cut 21
+30: 25254 > 23846 from  64: cut 30
+38: 30588 >  9361 from  24: folded 12 14 16 17 18 19 20 21 23 25 26 28 29 30, lost 23 thinking
+50: 26378 > 24430 from 108: cut 50
+57: 25931 >  6105 from  58: folded 27 32 33 35 37 38 39 40 41 41b 43 45 46 48 49 49b 50, lost 21 thinking
+61: 20728 > 16095 from 132: cut 61
+75: 23432 >  9236 from 102: folded 47 52 54 56 57 59 60 61 63 64 66 68, lost 19 thinking
+95 rounds, 1535708 tokens sent
 """)
-    assert digest == snapshot("61da51f80e971bdc")
+    assert digest == snapshot("ba6358f77dc8758b")
 
 
 def test_fit_context_where_an_edit_costs_encrypted_reasoning():
     log, digest = replay("fit_context", "gpt-6.2", dialect=RESPONSES, context_window=200_000)
     assert log == snapshot("""\
  7: 15352 > 11304 from  27: cut 7
-17: 15976 >  2595 from   6: folded 1 1b 2 3 4 5 6 7 9 10
-21: 12019 > 10521 from  78: cut 21
-30: 25348 > 23940 from 111: cut 30
-38: 30680 >  9585 from  45: folded 12 14 16 17 18 19 20 21 23 25 26 28 29 30
-50: 26596 > 24648 from 188: cut 50
-57: 26145 >  6440 from 101: folded 27 32 33 35 37 38 39 40 41 41b 43 45 46 48 49 49b 50
-61: 21059 > 16426 from 228: cut 61
-76: 23844 >  9595 from 176: folded 47 52 54 56 57 59 60 61 63 64 66 68 69
-95 rounds, 1569428 tokens sent
+17: 15976 >  2599 from   6: folded 1 1b 2 3 4 5 6 7 9 10
+21: 12023 > 10525 from  78: cut 21
+30: 25352 > 23944 from 111: cut 30
+38: 30684 >  9595 from  45: folded 12 14 16 17 18 19 20 21 23 25 26 28 29 30
+50: 26606 > 24658 from 188: cut 50
+57: 26155 >  6455 from 101: folded 27 32 33 35 37 38 39 40 41 41b 43 45 46 48 49 49b 50
+61: 21074 > 16441 from 228: cut 61
+76: 23859 >  9614 from 176: folded 47 52 54 56 57 59 60 61 63 64 66 68 69
+95 rounds, 1570448 tokens sent
 """)
-    assert digest == snapshot("fa4059c510ef57f0")
+    assert digest == snapshot("ee719f8f9941535c")
 
 
 def test_fit_context_in_a_small_window():
     log, digest = replay("fit_context", OLDER_MODEL, context_window=20_000)
     assert log == snapshot("""\
- 7: 15342 >  6637 from   2: cut 7, folded 1 1b 2 3 4 5 6
- 9:  6923 >  1267 from  14: folded 7
-14:  5166 >  4749 from  24: folded 12
-16:  4996 >  4895 from  28: folded 14
-21: 14565 >  6655 from  18: cut 21, folded 9 10 16 17 18 19 20
-23:  7211 >  2671 from  44: folded 21
-25:  2918 >  2532 from  48: folded 23
-29:  8658 >  6293 from  54: cut 29, folded 25 26 27 28
-30: 14199 >  6647 from  62: cut 30, folded 29
-32:  7131 >  3566 from  64: folded 30
-33:  8779 >  6372 from  68: cut 33, folded 32
-37:  6899 >  6774 from  74: folded 35
-38:  7292 >  4256 from  70: folded 33
-45:  8233 >  8003 from  92: folded 43
-46:  8620 >  6097 from  80: folded 37 38 40 41
-49: 10058 >  6602 from  84: cut 49b, folded 39 41b 45 46 47 48
-50: 15064 >  6889 from 106: cut 50, folded 49 49b
-52:  7391 >  5340 from 108: folded 50
-54:  5675 >  5351 from 112: folded 52
-56:  5599 >  5422 from 116: folded 54
-60:  9330 >  8220 from 130: cut 60
-61: 19351 >  7731 from 122: cut 61, folded 56 57 58 59 60
-63:  7985 >  5935 from 132: folded 61
-64:  8985 >  7875 from 138: cut 64
-68:  8510 >  8280 from 142: folded 66
-69:  8526 >  6567 from 136: folded 63 64
-74:  8494 >  6823 from 148: folded 68 69 70 71 72
-77:  8448 >  7182 from 160: folded 74 75
-79:  8491 >  7104 from 166: folded 77 78
-82:  7743 >  7431 from 172: folded 80
-87:  9152 >  7683 from 178: folded 82 83 84 85 86
-90:  8909 >  7917 from 190: folded 88 89
-93:  9172 >  8168 from 196: folded 91 92
-95 rounds, 641426 tokens sent
+ 7: 15342 >  6642 from   2: cut 7, folded 1 1b 2 3 4 5 6
+ 9:  6928 >  1302 from  14: folded 7
+14:  5201 >  4802 from  24: folded 12
+16:  5049 >  4948 from  28: folded 14
+21: 14618 >  6642 from  18: cut 21, folded 9 10 16 17 18 19 20
+23:  7198 >  2703 from  44: folded 21
+25:  2950 >  2570 from  48: folded 23
+29:  8696 >  6291 from  54: cut 29, folded 25 26 27 28
+30: 14197 >  6651 from  62: cut 30, folded 29
+32:  7135 >  3615 from  64: folded 30
+33:  8828 >  6375 from  68: cut 33, folded 32
+37:  6902 >  6777 from  74: folded 35
+38:  7295 >  4314 from  70: folded 33
+45:  8291 >  8055 from  92: folded 43
+46:  8672 >  6153 from  80: folded 37 38 40 41
+49: 10114 >  6671 from  84: cut 49b, folded 39 41b 45 46 47 48
+50: 15133 >  6955 from 106: cut 50, folded 49 49b
+52:  7457 >  5406 from 108: folded 50
+54:  5741 >  5414 from 112: folded 52
+56:  5662 >  5476 from 116: folded 54
+60:  9384 >  8274 from 130: cut 60
+61: 19405 >  7773 from 122: cut 61, folded 56 57 58 59 60
+63:  8027 >  5977 from 132: folded 61
+64:  9027 >  7917 from 138: cut 64
+67:  8345 >  6132 from 136: folded 63 64 66
+74:  8512 >  6829 from 148: folded 68 69 70 71 72
+77:  8454 >  7172 from 160: folded 74 75
+79:  8481 >  7098 from 166: folded 77 78
+82:  7737 >  7407 from 172: folded 80
+87:  9128 >  7649 from 178: folded 82 83 84 85 86
+90:  8875 >  7885 from 190: folded 88 89
+93:  9140 >  8121 from 196: folded 91 92
+95 rounds, 637333 tokens sent
 """)
-    assert digest == snapshot("0bd14d518e1f4f49")
+    assert digest == snapshot("a19c9836374d40ab")
 
 
 def test_fold_history():
     log, digest = replay("fold_history", OLDER_MODEL)
     assert log == snapshot("""\
-17: 20016 >  2587 from   2: folded 1 1b 2 3 4 5 6 7 9 10
-37: 33074 >  8996 from  24: folded 12 14 16 17 18 19 20 21 23 25 26 27 28 29 30
-57: 28032 >  6378 from  68: folded 32 33 35 37 38 39 40 41 41b 43 45 46 47 48 49 49b 50
-74: 27113 >  8528 from 112: folded 52 54 56 57 58 59 60 61 63 64 66
-95 rounds, 1686331 tokens sent
+17: 20016 >  2591 from   2: folded 1 1b 2 3 4 5 6 7 9 10
+37: 33078 >  9024 from  24: folded 12 14 16 17 18 19 20 21 23 25 26 27 28 29 30
+57: 28060 >  6400 from  68: folded 32 33 35 37 38 39 40 41 41b 43 45 46 47 48 49 49b 50
+74: 27135 >  8529 from 112: folded 52 54 56 57 58 59 60 61 63 64 66
+95 rounds, 1687455 tokens sent
 """)
-    assert digest == snapshot("398c59902f705d0e")
+    assert digest == snapshot("8238e188c7b764e4")
 
 
 def test_fold_history_with_bound_thinking():
     log, digest = replay("fold_history", BINDING_MODEL)
     assert log == snapshot("""\
-17: 20016 >  2485 from   2: folded 1 1b 2 3 4 5 6 7 9 10, lost 17 thinking
-37: 32972 >  8762 from  24: folded 12 14 16 17 18 19 20 21 23 25 26 27 28 29 30, lost 22 thinking
-57: 27798 >  6012 from  68: folded 32 33 35 37 38 39 40 41 41b 43 45 46 47 48 49 49b 50, lost 22 thinking
-73: 26557 >  7870 from 112: folded 52 54 56 57 58 59 60 61 63 64 66, lost 17 thinking
-95 rounds, 1642432 tokens sent
+17: 20016 >  2489 from   2: folded 1 1b 2 3 4 5 6 7 9 10, lost 17 thinking
+37: 32976 >  8790 from  24: folded 12 14 16 17 18 19 20 21 23 25 26 27 28 29 30, lost 22 thinking
+57: 27826 >  6034 from  68: folded 32 33 35 37 38 39 40 41 41b 43 45 46 47 48 49 49b 50, lost 22 thinking
+73: 26579 >  7877 from 112: folded 52 54 56 57 58 59 60 61 63 64 66, lost 17 thinking
+95 rounds, 1643685 tokens sent
 """)
-    assert digest == snapshot("97f9d77fe7966ef4")
+    assert digest == snapshot("7b43103c7ff6b8f3")
 
 
 @pytest.mark.parametrize("model", [OLDER_MODEL, BINDING_MODEL])

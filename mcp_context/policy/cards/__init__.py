@@ -15,9 +15,11 @@ from mcp_context.policy.cards.names import pick_names
 from mcp_context.policy.plans import Plan
 
 _FRAME_TOKENS = 18
-_SHARE, _SHARE_OF_OUTPUT = 11, 16
+_SHARE, _SHARE_OF_OUTPUT = 10, 12
 """A card gets one token for this many in its result. A model comes back for names in a file, seldom in a log."""
-_LEAST_TOKENS, _MOST_TOKENS = 12, 500
+_LEAST_TOKENS, _MOST_TOKENS = 12, 1000
+_ONE_PAGE_TOKENS = 2000
+"""Up to here one call reads it all back, so its size would tell the model nothing."""
 _MOST_TOKENS_FOR_JSON = 100
 """Its keys say what a query can get."""
 
@@ -57,12 +59,12 @@ def _card_text(draft: Draft, result: Result, visible: VisibleNames) -> str:
     pieces = described(result, body, visible, budget, labelled=_has_siblings(draft, result))
     said = "; ".join(pieces)
     visible.add(names_in(said))
-    # The names get what is left, and always a little: they are what the model may need without looking anything up.
-    if picked := pick_names(names, visible, max(budget - tokens.count(said), _LEAST_TOKENS * 2 // 3), body.text):
+    # What is said holds names too, so it takes some of their room.
+    if picked := pick_names(names, visible, max(budget - tokens.count(said) // 2, _LEAST_TOKENS), body.text):
         pieces.append(f"names: {' '.join(picked)}")
-    size = f"{facts.tokens} tokens{' with media' if facts.media_tokens else ''}"
-    after_pointer = "; " if draft.pointer.hint else " "
-    return f"{FOLDED}{size} {draft.pointer.to(facts.ref)}{after_pointer * bool(pieces)}{'; '.join(pieces)}]"
+    size = f"{facts.tokens} tokens " if facts.tokens >= _ONE_PAGE_TOKENS else ""
+    opening = f"{FOLDED}{size}{'with media ' * bool(facts.media_tokens)}{draft.pointer.to(facts.ref)}"
+    return f"{opening}{'; ' if draft.pointer.hint else ' '}{'; '.join(pieces)}]" if pieces else f"{opening}]"
 
 
 def _has_siblings(draft: Draft, result: Result) -> bool:

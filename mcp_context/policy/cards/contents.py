@@ -26,7 +26,6 @@ def described(result: Result, body: Body, visible: VisibleNames, budget: int, la
     ending = "" if body.value is not None and not body.failed else outcome.ending_of(result, body)
     succeeded, only_looks = body.exit_code == 0, purpose == "code" or file or _LOOKS.match(command_of(call.arguments))
     pieces = [
-        outcome.label_of(call, _LABEL_TOKENS) if file or labelled else "",
         outcome.with_status(body, ending, _ERROR_TOKENS) or ("exit 0" if succeeded and not only_looks else ""),
     ]
     if body.failed or "fail" in ending.lower():
@@ -47,6 +46,9 @@ def described(result: Result, body: Body, visible: VisibleNames, budget: int, la
         pieces.append(definitions and f"defines {definitions}")
     elif purpose == "other" and not (is_command or ending):
         pieces.append(outline.headings(body.text, budget))
+    # A card is stored, and the arguments of a private call are not.
+    if (labelled or (file and purpose == "code")) and not result.facts.private:
+        pieces.insert(0, outcome.label_of(call, _LABEL_TOKENS))
     return [piece for piece in pieces if piece]
 
 

@@ -41,7 +41,7 @@ def listed(items: Iterable[str], most_tokens: int, separator: str = " ") -> str:
 
 def is_long_winded(name: str) -> bool:
     """Such as the name of a test, which is a sentence: it costs many tokens, and nothing else refers to it."""
-    return len(name) > (24 if name.startswith(("test", "Test")) else 40)
+    return len(name) > (32 if name.startswith(("test", "Test")) else 48)
 
 
 def counted(number: int, noun: str) -> str:
