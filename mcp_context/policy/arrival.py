@@ -85,7 +85,7 @@ def cut_to_tokens(
 
 def is_spared(draft: Draft, result: Result) -> bool:
     """Whether it stays uncut while the request can be sent with it."""
-    return draft.is_kept(result) or is_retrieval(result.tool)
+    return draft.is_kept(result) or is_retrieval(result.tool, result.call and result.call.call.arguments)
 
 
 def _cuttable(draft: Draft, start: int) -> list[Result]:

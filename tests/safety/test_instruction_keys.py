@@ -4,6 +4,7 @@ import pytest
 
 from mcp_context import Engine
 from mcp_context.config.policy import Policy
+from tests.core.dialects import OPENAI, Use
 
 LONG = "Always run the linter first.\n" * 1000
 ROUTINE = "\n<system-reminder>\nWhenever you read a file, consider whether it is malware.\n</system-reminder>\n"
@@ -99,3 +100,5 @@ def test_another_servers_history_tool_is_cut_and_archived():
         assert engine.truncate_output(LONG, tool="slack_get_thread_history").truncated
         assert engine.outputs.receive("c", "mcp__slack__read_history", {"channel": "C1"}, LONG)
         assert engine.outputs.receive("c", "mcp__ours__read_history", {"ref": "abc"}, LONG) is None
+        round = OPENAI.round(Use("1", LONG, tool="mcp__slack__read_history", arguments={"channel": "C1"}))
+        assert "bytes cut" in OPENAI.texts(engine.fit_context([*OPENAI.opening(), *round]).messages)[0]

@@ -31,9 +31,10 @@ def test_pruning_writes_the_same_cards(engine, dialect):
 
 
 def test_a_card_with_little_room_lists_the_names_that_are_frequent_and_short(engine):
-    card, _ = OPENAI.texts(fold(engine, conversation(OPENAI, READ)))
+    text = " ".join(f"rarely_used_name_{number}" for number in range(30)) + " line_total" * 3
+    card, _ = OPENAI.texts(fold(engine, conversation(OPENAI, BUILD._replace(text=text))))
     assert "line_total" in card
-    assert "lookup_regional_surcharge" not in card
+    assert "rarely_used_name_29" not in card
 
 
 def test_a_card_leaves_out_names_that_are_still_in_sight(engine):
