@@ -32,10 +32,15 @@ def _pieces(message: ai.ModelMessage, provider: str) -> Iterator[Piece]:
     for at, part in sorted(enumerate(message.parts), key=lambda pair: not isinstance(pair[1], ai.ToolReturnPart)):
         if isinstance(part, ai.ToolReturnPart):
             yield Piece("user", at, _result(part))
-        elif isinstance(part, ai.UserPromptPart):
+        elif isinstance(part, ai.UserPromptPart) and not _is_system_prompt(part.content):
             yield from (Piece("user", at, _content(item)) for item in _items(part))
         else:  # system prompts and the framework's own records, which must outlive a summary
             yield Piece("system", at, translation.text(str(getattr(part, "content", None) or part.part_kind)))
+
+
+def _is_system_prompt(content: Any) -> bool:
+    """For a model that takes none in mid-conversation, the framework has already put it in the user's turn."""
+    return isinstance(content, str) and content.startswith(("<system>", "<system ")) and content.endswith("</system>")
 
 
 def _items(part: ai.UserPromptPart) -> list[Any]:

@@ -124,4 +124,4 @@ def test_pydantic_ai_keeps_the_system_part_of_a_request_whose_prompt_is_left_out
     sent = [str(part.content) for part in sent_by_pydantic_ai(client, history, **TIGHT)]
 
     assert log_page(2, 80) not in sent
-    assert (sent[0], "left out" in sent[1], sum("Answer in French." in text for text in sent)) == (TASK, True, 1)
+    assert (sent[0], "left out" in sent[1], sent[2]) == (TASK, True, "<system>Answer in French.</system>")
