@@ -12,7 +12,7 @@ import random
 import statistics
 import tempfile
 import time
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 import agents
@@ -61,7 +61,14 @@ class Script:
 
 def on_langchain(script, middleware):
     def asking(page):
-        return AIMessage("", tool_calls=[{"id": f"call_{page}", "name": "read_log", "args": {"page": page}}])
+        """With the blocks and the metadata that `ChatAnthropic` gives an answer."""
+        call, usage = {"id": f"call_{page}", "name": "read_log"}, {"input_tokens": 0, "output_tokens": 30}
+        return AIMessage(
+            [{"type": "text", "text": "Next page."}, {"type": "tool_use", **call, "input": {"page": page}}],
+            tool_calls=[{**call, "args": {"page": page}}],
+            response_metadata={"id": f"msg_{page}", "stop_reason": "tool_use", "usage": usage},
+            usage_metadata={**usage, "total_tokens": 30, "input_token_details": {"cache_read": 0}},
+        )
 
     class Model(BaseChatModel):
         _llm_type = "scripted"
@@ -76,6 +83,10 @@ def on_langchain(script, middleware):
     rounds = ((asking(page), ToolMessage(text, tool_call_id=id)) for id, page, text in script.history)
     messages = [HumanMessage(TASK), *(message for pair in rounds for message in pair)]
     create_agent(Model(), [read_log], middleware=middleware).invoke({"messages": messages})
+
+
+def context_editing(script):
+    on_langchain(script, [ContextEditingMiddleware()])
 
 
 def langchain(script, client=None, **options):
@@ -121,22 +132,28 @@ def agents_sdk(script, client=None, **options):
     asyncio.run(agents.Runner.run(agent, items, max_turns=None, run_config=agents.RunConfig(tracing_disabled=True)))
 
 
-def measure(rounds, turns):
-    def turn(agent, *arguments, **options):
+def measure(rounds, turns, repeats):
+    def turn(agent, options):
         script = Script(rounds, turns)
         gc.collect()
-        agent(script, *arguments, **options)
+        if options is None:
+            agent(script)
+        else:
+            with tempfile.TemporaryDirectory() as folder, Client(store=Path(folder) / "history.db") as client:
+                agent(script, client, context_window=1_000_000, **options)
         return script.median_turn()
 
-    def fitted_turn(agent, **options):
-        with tempfile.TemporaryDirectory() as folder, Client(store=Path(folder) / "history.db") as client:
-            return turn(agent, client, context_window=1_000_000, **options)
-
-    peer = turn(on_langchain, [ContextEditingMiddleware()]) - (bare := turn(langchain))
-    yield rounds, "LangChain's `ContextEditingMiddleware`", bare, peer, 1.0, "", ""
-    for name, agent in (("LangChain", langchain), ("Pydantic AI", pydantic), ("OpenAI Agents SDK", agents_sdk)):
-        bare = turn(agent)
-        added, keeping = fitted_turn(agent) - bare, fitted_turn(agent, keep_messages=True) - bare
+    adapters = {"LangChain": langchain, "Pydantic AI": pydantic, "OpenAI Agents SDK": agents_sdk}
+    ways = {"bare": None, "fitted": {}, "keeping": {"keep_messages": True}}
+    runs = [(context_editing, "bare"), *product(adapters.values(), ways)]
+    # In rotation, and the least of each, since other work on the machine only ever adds.
+    times = [[turn(agent, ways[way]) for agent, way in runs] for _ in range(repeats)]
+    least = dict(zip(runs, map(min, zip(*times, strict=True)), strict=True))
+    peer = least[context_editing, "bare"] - least[langchain, "bare"]
+    yield rounds, "LangChain's `ContextEditingMiddleware`", least[langchain, "bare"], peer, 1.0, "", ""
+    for name, agent in adapters.items():
+        bare = least[agent, "bare"]
+        added, keeping = least[agent, "fitted"] - bare, least[agent, "keeping"] - bare
         yield rounds, name, bare, added, added / peer, keeping, keeping / peer
 
 
@@ -144,9 +161,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.adapters", description=__doc__)
     parser.add_argument("--rounds", type=int, nargs="+", default=[300, 3000], help="the lengths of the histories")
     parser.add_argument("--turns", type=int, default=15, help="how many turns to time for each agent")
+    parser.add_argument("--repeats", type=int, default=3, help="how many runs of each agent")
     given = parser.parse_args()
     show(
         "CPU milliseconds for a turn",
         ["Rounds", "Adapter", "Bare turn", "Added", "To LangChain's", "Added with `keep_messages`", "To LangChain's"],
-        (row for rounds in given.rounds for row in measure(rounds, given.turns)),
+        (row for rounds in given.rounds for row in measure(rounds, given.turns, given.repeats)),
     )
