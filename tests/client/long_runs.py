@@ -16,7 +16,18 @@ def test_300_rounds_in_a_32k_window_end_with_a_fact_from_round_3(agent, provider
     print(f"\n{agent.__name__}: {provider.summarized} summaries, largest request {provider.largest} tokens")
 
 
-@pytest.mark.parametrize("agent", entry_points.ENTRY_POINTS)
+ONE_OF_EACH_KIND = {
+    *("chat_stream_true", "chat_parse", "responses_stream_helper", "messages_stream_helper", "tool_runner"),
+    *("generate_content_stream", "automatic_function_calling", "interactions_create", "converse_stream"),
+}
+"""CI leaves the others out, as variants of these."""
+
+
+def kind_or_variant(agent):
+    return agent.__name__ if agent.__name__ in ONE_OF_EACH_KIND else f"variant {agent.__name__}"
+
+
+@pytest.mark.parametrize("agent", entry_points.ENTRY_POINTS, ids=kind_or_variant)
 def test_300_rounds_through_an_entry_point_run_no_tool_twice(agent, provider, client):
     """The low threshold keeps the requests short, and with them the time that the SDKs take to check each."""
     options = {"context_window": WINDOW, "summarize_at_tokens": 6000}

@@ -56,7 +56,8 @@ def test_the_loop_finishes(llm, discovery, compaction):
     def create(**request):
         summaries.append("a summary that you write now" in request["messages"][-1]["content"])
         try:
-            return llm.chat.completions.create(**request)
+            # It would ramble on to any limit, so a low one ends the same way, and sooner.
+            return llm.chat.completions.create(**request | {"max_tokens": min(request["max_tokens"], 24)})
         except openai.BadRequestError as error:
             refusals.append(error)
             raise
@@ -65,7 +66,7 @@ def test_the_loop_finishes(llm, discovery, compaction):
         chat = client.conversation(compaction=compaction, **({"discover": llm} if discovery else {}))
         messages = [{"role": "user", "content": TASK}]
         for page in range(1, ROUNDS + 1):
-            response = chat.call(create, model="small", messages=messages, max_tokens=12, temperature=0)
+            response = chat.call(create, model="small", messages=messages, max_tokens=8, temperature=0)
             messages += round_of(page, lines=20, remark=response.choices[0].message.content)
 
         assert FACT in chat.retrieve("grep_history", {"pattern": "it is:"}).text
