@@ -20,7 +20,7 @@ from mcp_context.adapters.langchain import ContextMiddleware, conversation_of
 from mcp_context.adapters.openai_agents import with_context
 from mcp_context.adapters.pydantic_ai import ManageContext
 from tests.client.conftest import client as client
-from tests.client.histories import history
+from tests.client.histories import history, talkative
 from tests.safety.frameworks import UNTRACED, ScriptedChat, ScriptedModel, words
 
 ACCOUNTS = ["DE89370400440532013000", "FR1420041010050500013"]
@@ -210,3 +210,22 @@ def test_a_sub_agents_conversation_is_deleted_with_its_parents(delegates):
         client.conversation(parent).delete()
 
         assert [conversation.name for conversation in engine.conversations()] == [unrelated]
+
+
+def test_two_users_who_need_a_summary_at_once_each_get_their_own(client):
+    both_are_writing, written = threading.Barrier(2, timeout=20), []
+
+    def model(messages):
+        if "a summary that you write now" not in messages[-1]["content"]:
+            return json.dumps(messages)
+        written.append(messages)
+        both_are_writing.wait()
+        return f"The user has said: {messages[2]['content']}"
+
+    def converse(prompt):
+        return client.conversation("seed", summarize_at_tokens=8000).call(model, asking(prompt) + talkative(10)[1:])
+
+    sent = in_threads(converse, 2)
+
+    each_finds_only_their_own(sent)
+    assert len(written) == 2 and all("The user has said" in request for request in sent)
