@@ -1,7 +1,6 @@
 """Which array goes out for a request: the engine's, the host's own, or the host's with the folds made before."""
 
 import asyncio
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ from mcp_context.engine import Engine
 from mcp_context.formats import models
 from mcp_context.formats.base import Message
 from mcp_context.formats.overflow import overflow_in
-from mcp_context.formats.thinking import signed_blocks, without_thinking
+from mcp_context.formats.thinking import is_refusal_of_thinking, signed_blocks, without_thinking
 from mcp_context.hosts.folding import REMARKS_BYTES
 from mcp_context.proxy import calls
 from mcp_context.proxy.calls import Api, Call
@@ -25,9 +24,6 @@ from mcp_context.server.askers import Askers
 _SECONDS_A_BYTE = 1 / 2**20
 """Added to the deadline, since a history that is new to this process must be read and counted."""
 _NEAR_THE_WINDOW = 0.8
-_STALE_THINKING = re.compile(
-    r"(?i)invalid \W?signature\W? in \W?(redacted_)?thinking|bound to a different conversation"
-)
 
 
 @dataclass
@@ -124,7 +120,7 @@ class Shaper:
     async def _mend(self, refused: Outgoing, error: ProviderError) -> Outgoing | None:
         call = refused.call
         last = refused.sent or self._last_sent.find(call.sender.conversation, call.messages)
-        if _STALE_THINKING.search(str(error["body"])) and any(map(signed_blocks, refused.messages)):
+        if is_refusal_of_thinking(str(error["body"])) and any(map(signed_blocks, refused.messages)):
             if refused.reply:
                 await self._keeper.drop_thinking(refused.reply.conversation, self._seconds_for(call))
                 if (mended := await self._fit(call, last)).messages != refused.messages:
