@@ -1,6 +1,5 @@
-"""What `features` leaves out: the Python client's next request, and the commands that work on files."""
+"""What `features` leaves out: the commands that work on files."""
 
-import itertools
 import json
 import statistics
 import subprocess
@@ -9,32 +8,19 @@ from collections import defaultdict
 
 from benchmarks import corpus as corpora
 from benchmarks import table
-from benchmarks.peers import WINDOW
 from benchmarks.table import timed
-from mcp_context import Client
 
 _ROUNDS = (20, 1000)
-_CLIENT_SAMPLES, _COMMAND_SAMPLES = 30, 3
+_COMMAND_SAMPLES = 3
 
 
 def run(corpus, folder):
     texts, times = corpora.results_of(corpus), defaultdict(lambda: defaultdict(list))
     for rounds in _ROUNDS:
-        for work, took in itertools.chain(_client(texts, rounds, folder), _commands(texts, rounds, folder)):
+        for work, took in _commands(texts, rounds, folder):
             times[work][rounds].append(took)
     rows = ([work, *map(statistics.median, own.values())] for work, own in times.items())
-    table.show("The client and the commands, median ms", ["Work", *(f"{n:,} rounds" for n in _ROUNDS)], rows)
-
-
-def _client(texts, rounds, folder):
-    for server, label in ((None, "in process"), ("stdio", "over stdio")):
-        messages = corpora.long_conversation(texts, rounds)
-        with Client(server, store=folder / "client.db") as client:
-            chat = client.conversation(context_window=WINDOW)
-            chat.fit_context(messages)
-            for new in itertools.islice(corpora.endless_rounds(texts, rounds), _CLIENT_SAMPLES):
-                messages += new
-                yield f"The client's next request, {label}", timed(chat.fit_context, messages)[0]
+    table.show("The commands, median ms", ["Work", *(f"{n:,} rounds" for n in _ROUNDS)], rows)
 
 
 def _commands(texts, rounds, folder):
