@@ -62,6 +62,7 @@ class Engine:
         namespace: Engines in different namespaces see nothing of each other.
         search_all: A search without a conversation, and the MCP list of conversations, cover the whole namespace.
         keep_rounds: The default for `fold_history`. With 0, `fit_context` too folds only at its threshold.
+        keep_messages: The default for `fit_context`'s option of that name, with which no round leaves the array.
         summary_attempts: Answers that `compact_history` takes before it gives up.
         hint: What placeholders say in place of `read_history`; `{ref}` stands for the ref.
         mirror: A folder in which to keep a `history.jsonl` for each conversation.
@@ -85,6 +86,7 @@ class Engine:
         namespace: str = "default",
         search_all: bool = False,
         keep_rounds: int = 7,
+        keep_messages: bool = False,
         summary_attempts: int = 3,
         hint: str | None = None,
         mirror: str | Path | None = None,
@@ -107,6 +109,7 @@ class Engine:
         self.store = store if isinstance(store, Store) else open_store(store)
         self.namespace = namespace
         self.keep_rounds = keep_rounds
+        self._keep_messages = keep_messages
         self._search_all = search_all
         self._summary_attempts = summary_attempts
         self.outputs = Outputs(self.store, namespace, self.policy, hint=hint, mirror=mirror, clock=clock)
@@ -133,6 +136,7 @@ class Engine:
             namespace=namespace or settings.namespace,
             search_all=settings.search_all,
             keep_rounds=settings.keep_rounds,
+            keep_messages=settings.keep_messages,
             summary_attempts=settings.summary_attempts,
             hint=settings.hint,
             mirror=settings.mirror,
@@ -169,9 +173,11 @@ class Engine:
         return self._shrink(messages, options, PruneReply, prune.prune)
 
     def fit_context(self, messages: Sequence[Message], **options: Unpack[FitOptions]) -> FitReply:
-        """The one call before each request: truncate, fold, prune, and at last ask for a summary."""
+        """The one call before each request: cut, fold, leave old rounds out, prune, and at last ask for a summary."""
         options = checked(FitOptions, options)
         options["max_bytes"] = options["max_bytes"] or self.policy.max_bytes
+        if options["keep_messages"] is None:
+            options["keep_messages"] = self._keep_messages
         return self._shrink(messages, options, FitReply, lambda draft, seen: fit.fit(draft, self.keep_rounds, seen))
 
     def compact_history(self, messages: Sequence[Message], **options: Unpack[CompactOptions]) -> FitReply:

@@ -9,7 +9,7 @@ HOST_ARGUMENTS = ("conversation", "cursor")
 """They say who asks, so a model must not choose them where its host can."""
 
 INSTRUCTIONS = (
-    "If a tool result shows a placeholder or a gap with `ref=`, the full text is stored: "
+    "If a tool result shows a placeholder, a gap or a list of earlier rounds with `ref=`, the full text is stored: "
     "read_history opens it by that ref, and grep_history searches all that is stored. "
     "Use them when you need earlier output that is no longer in sight. "
     "Any other tool of this server is for the host program to call, not for the model."
@@ -22,7 +22,8 @@ def history_notice(keep_rounds: int = 7) -> str:
         return ""
     return (
         "To save room, older tool results in this conversation are replaced by placeholders, and long ones are cut. "
-        "Nothing is lost: each placeholder or gap gives a `ref`. Call read_history with that ref to see the original, "
+        "Older rounds of your own calls may be left out, and are then listed in the result before them. "
+        "Nothing is lost: each of these gives a `ref`. Call read_history with that ref to see the original, "
         "or grep_history to search everything so far. Do that instead of guessing what a result said, and never copy "
         "a placeholder into a file or a command. When a result holds something that you will need later, "
         "note it down in your reply."

@@ -108,7 +108,7 @@ class FitOptions(ArrayOptions, total=False):
     summarize_at_tokens: Annotated[
         Positive | None, _optional("The threshold, else max(window - 16384, window // 2). Turns compaction on.")
     ]
-    keep_messages: Annotated[bool | None, _optional("Leave every message in its place.")]
+    keep_messages: Annotated[bool | None, _optional("Let no old round leave the array, only replace results.")]
     provider_compacts: Annotated[bool | None, _optional("The provider manages the context too, so ask for no summary.")]
     system: Annotated[Any, _optional("The request's system prompt, if it is outside the array. Only counted.")]
     tools: Annotated[Any, _optional("The request's tool declarations. Only counted.")]

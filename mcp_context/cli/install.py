@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from mcp_context.cli.options import (
     JsonOption,
+    KeepMessagesOption,
     KeepToolsOption,
     MaxBytesOption,
     PrivatePathsOption,
@@ -33,7 +34,7 @@ from mcp_context.store.store import default_location
 
 app = typer.Typer()
 
-_INSTALLED = ("store", "max_bytes", "keep_rounds", *environment.LISTS)
+_INSTALLED = ("store", "max_bytes", "keep_rounds", "keep_messages", *environment.LISTS)
 
 Host = Annotated[str, Argument(metavar="HOST", help=f"One of {', '.join([*HOSTS, *PASTES])}.")]
 User = Annotated[bool, Option("--user", help="For all your projects. By default, for the repository that you are in.")]
@@ -51,6 +52,7 @@ def install(
     private_paths: PrivatePathsOption = None,
     max_bytes: MaxBytesOption = None,
     keep_rounds: Annotated[int | None, Option(min=0, help="Rounds to leave unfolded. Default: 7.")] = None,
+    keep_messages: KeepMessagesOption = None,
 ) -> None:
     """Set a host up to archive, cut and fold its tool output. Settings of an earlier install are kept."""
     host = ALIASES.get(host, host)
@@ -66,6 +68,7 @@ def install(
         private_paths=paths,
         max_bytes=max_bytes,
         keep_rounds=keep_rounds,
+        keep_messages=keep_messages,
     )
     receipt.variables = _variables(for_user.settings, receipt.settings, given)
     if not store:

@@ -47,6 +47,9 @@ PrivatePathsOption = Annotated[
 MaxBytesOption = Annotated[
     int | None, Option("--max-bytes", min=256, help="Cut longer results to so many UTF-8 bytes. Default: 20000.")
 ]
+KeepMessagesOption = Annotated[
+    bool | None, Option("--keep-messages/--chapters", help="Whether old rounds stay, or leave in chapters (default).")
+]
 FormatOption = Annotated[
     str | None, Option("--format", metavar="NAME", help=f"One of {', '.join(FORMATS)}. By default, detected.")
 ]

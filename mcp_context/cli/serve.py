@@ -7,7 +7,13 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from mcp_context.cli.options import KeepToolsOption, MaxBytesOption, PrivatePathsOption, PrivateToolsOption
+from mcp_context.cli.options import (
+    KeepMessagesOption,
+    KeepToolsOption,
+    MaxBytesOption,
+    PrivatePathsOption,
+    PrivateToolsOption,
+)
 
 app = typer.Typer()
 
@@ -28,6 +34,7 @@ def serve(
         int | None,
         Option(help="Rounds that fold_history leaves whole; fit_context scales by it. 0: no folds. Default: 7."),
     ] = None,
+    keep_messages: KeepMessagesOption = None,
     summary_attempts: Annotated[int | None, Option(help="Summaries to ask for before giving up. Default: 3.")] = None,
     hint: Annotated[
         str | None, Option(help="What placeholders say in place of read_history. {ref} stands for the ref.")

@@ -100,9 +100,10 @@ class BaseClient:
             fit_timeout: Seconds after which a model call goes on without the store or the server. None waits.
             discovery_timeout: Seconds to wait for a provider's `/models`.
             on_fit: The default for its conversations, as `shadow` is.
-            settings: `store`, `namespace`, `keep_rounds`, `summary_attempts`, `hint`, `mirror`, `keep_tools`,
-                `private_tools`, `private_paths`, `max_bytes` and `memory_mb`, for an engine or a subprocess that the
-                client starts. They default to the `MCP_CONTEXT_*` variables, and the three lists add to theirs.
+            settings: `store`, `namespace`, `keep_rounds`, `keep_messages`, `summary_attempts`, `hint`, `mirror`,
+                `keep_tools`, `private_tools`, `private_paths`, `max_bytes` and `memory_mb`, for an engine or a
+                subprocess that the client starts. They default to the `MCP_CONTEXT_*` variables, and the three lists
+                add to theirs.
         """
         if fit_timeout is not None and not (isinstance(fit_timeout, int | float) and 0 < fit_timeout <= TIMEOUT_MAX):
             raise InputError("`fit_timeout` must be a positive number of seconds, or None.")

@@ -80,6 +80,7 @@ _ENGINE_SETTINGS = (
     "store",
     "namespace",
     "keep_rounds",
+    "keep_messages",
     "summary_attempts",
     "hint",
     "mirror",

@@ -37,6 +37,7 @@ _RULES: dict[str, Rule] = {
     ),
     "search_all": _FLAG,
     "keep_rounds": _whole_number(0),
+    "keep_messages": _FLAG,
     "summary_attempts": _whole_number(1),
     "hint": _optional((lambda value: isinstance(value, str), "a string")),
     "mirror": _optional((_is_path, "a folder's path")),

@@ -19,6 +19,7 @@ class Settings(BaseModel):
     namespace: str = Field(default="default", min_length=1, max_length=limits.NAME_CHARS)
     search_all: bool = False
     keep_rounds: int = Field(default=7, ge=0)
+    keep_messages: bool = False
     summary_attempts: int = Field(default=3, ge=1)
     hint: str | None = None
     mirror: Path | None = None

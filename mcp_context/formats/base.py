@@ -126,6 +126,8 @@ class Format(ABC):
     """Under which a call may have its arguments."""
     no_notes: str | None = None
     """Why this format cannot put a note in place of a round."""
+    titles_its_reasoning = False
+    """Whether reasoning comes as summaries that open with a title, which is often all that the model says in a step."""
     allows_prompt_after_system = True
     """Whether a user's message may follow a system message in the middle of the array."""
 

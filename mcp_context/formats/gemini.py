@@ -22,6 +22,7 @@ class Gemini(Format):
     system_keys = ("systemInstruction", "system_instruction")
     blocks_key = "parts"
     argument_keys = ("args",)
+    titles_its_reasoning = True
     no_notes = "Gemini rejects a function call that follows a model turn, which a note would be"
 
     def owns(self, message: Message) -> bool:

@@ -6,12 +6,15 @@ from typing import Any
 from mcp_context.conversation.branch import Result
 from mcp_context.conversation.draft import Draft
 from mcp_context.formats.models import binds_thinking
-from mcp_context.policy import cards, lifetimes, plans, timing
+from mcp_context.policy import cards, chapters, lifetimes, plans, timing
+from mcp_context.policy.chapters.rounds import Round
 from mcp_context.policy.fold import UNSAFE_EDITS
 from mcp_context.policy.lifetimes import Lifetimes
 from mcp_context.policy.timing import Candidate
 
-_FORESIGHT_ROUNDS = 10
+_FORESIGHT_ROUNDS = 5
+_ROUND_GRACE = 7
+"""For so many rounds, a spent round goes along with a batch, but does not bring one on."""
 
 
 def fold_expired(draft: Draft, keep_rounds: int, cache: Mapping[str, Any] | None) -> None:
@@ -22,37 +25,58 @@ def fold_expired(draft: Draft, keep_rounds: int, cache: Mapping[str, Any] | None
     binds = bool(draft.branch.with_thinking) and binds_thinking(draft.model) is not False
     sparingly = binds or draft.format.drops_reasoning_after_edit(draft.model)
     # One fold makes the next cheaper, and a second pass must find nothing left to do.
-    while True:
-        results, candidates = _expired_results(draft, keep_rounds, keep_rounds if sparingly else 1)
-        if not results:
-            return
+    while due := _expired(draft, keep_rounds, keep_rounds if sparingly else 1, with_thinking=not binds):
         prices = timing.prices_for(draft, cache)
+        candidates = [candidate for candidate, _ in due]
         first = timing.first_that_pays(draft, candidates, prices, 0 if sparingly else _FORESIGHT_ROUNDS)
-        if first is None or not (plan := cards.write_cards(draft, results[first:], keep_rounds)):
-            return
+        batch = [] if first is None else [item for _, item in due[first:]]
+        plan = cards.write_cards(draft, (each for each in batch if isinstance(each, Result)), keep_rounds)
         plans.carry_out(draft, plan)
+        left = chapters.leave_out(draft, [each for each in batch if isinstance(each, Round)], keep_rounds)
+        if not (plan or left):
+            return
 
 
-def _expired_results(draft: Draft, keep_rounds: int, least_age: float) -> tuple[list[Result], list[Candidate]]:
-    """Nothing, unless one of them is due. This runs on every request, over all that is not folded."""
+def _expired(
+    draft: Draft, keep_rounds: int, least_age: float, *, with_thinking: bool
+) -> list[tuple[Candidate, Result | Round]]:
+    """In order; nothing, unless one of them is due. This runs on every request, over all that is not folded."""
     now, scale = draft.branch.rounds, keep_rounds / lifetimes.USUAL
     least_age = max(least_age, lifetimes.SHORTEST * scale)
     lifetime_of = draft.derived(Lifetimes).judge(draft.branch)
-    results, rounds_due, any_due = [], [], False
+    found: list[tuple[Candidate, Result | Round]] = []
+    in_use = set()
+
+    def rounds_due(age: int, lifetime: float) -> float | None:
+        """One that is halfway there goes along with a batch, as the next may be far off, but does not bring it on."""
+        if age >= lifetime or (age >= keep_rounds and 2 * age >= lifetime):
+            return max(age - lifetime + 1, 0)
+        return None
+
     for result in draft.layout.foldable:
         age = now - result.entry.round
         if age < least_age:
             break
         if age > 2 * lifetimes.LONGEST * scale:  # past any use; at first sight, judging these would take quadratic time
-            due = lifetimes.LONGEST * scale
+            lifetime = lifetimes.LONGEST * scale
         else:
-            due = max(lifetime_of(result) * scale, least_age)
-        # One that is halfway there goes along with a batch, since the next may be far off, but does not bring it on.
-        if (age >= due or (age >= keep_rounds and 2 * age >= due)) and not draft.is_kept(result):
-            results.append(result)
-            rounds_due.append(age - due + 1 if age + 1 > due else 0)
-            any_due = any_due or age + 1 > due
-    if not any_due:
-        return [], []
-    pairs = zip(results, rounds_due, strict=True)
-    return results, [(result.entry, cards.likely_gain(draft, result), rounds) for result, rounds in pairs]
+            lifetime = max(lifetime_of(result) * scale, least_age)
+        if (due := rounds_due(age, lifetime)) is None or draft.is_kept(result):
+            in_use.add(result.entry.round)
+        else:
+            found.append(((result.entry, cards.likely_gain(draft, result), due), result))
+
+    rounds, old = chapters.rounds_of(draft), []
+    for round in rounds.shown if chapters.allowed(draft) else ():
+        if (age := now - round.number) < keep_rounds:
+            break
+        is_spent = age >= rounds.in_use_for(round) * scale and round.number not in in_use
+        if is_spent and chapters.can_take(draft, round):
+            old.append(round)
+    for round in chapters.worth_listing(draft, old):
+        lifetime = max(rounds.in_use_for(round) * scale, keep_rounds) + _ROUND_GRACE * scale
+        due = max(now - round.number - lifetime + 1, 0)
+        found.append(((draft.branch.entries[round.start], round.gain + round.thinking * with_thinking, due), round))
+    if not any(due for (_, _, due), _ in found):
+        return []
+    return sorted(found, key=lambda each: each[0][0].position)

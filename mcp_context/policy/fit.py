@@ -9,6 +9,7 @@ from mcp_context.conversation.memory import PendingSummary
 from mcp_context.errors import InputError
 from mcp_context.policy import arrival, compact, last_resort, media, plans, prune, refusals, stretches
 from mcp_context.policy.budget import Budget, Room, take_overhead_and_usage
+from mcp_context.policy.chapters import merging
 from mcp_context.policy.compact import Complaint
 from mcp_context.policy.expiry import fold_expired
 from mcp_context.policy.fold import UNSAFE_EDITS
@@ -108,7 +109,7 @@ def _without_summary(draft: Draft, budget: Budget) -> Outcome:
     return outcome | {"reason": "compaction_failed" if outcome["reason"] else None}
 
 
-def _relieve(draft: Draft, budget: Budget, room: Room) -> Outcome:
+def _relieve(draft: Draft, budget: Budget, room: Room, *, with_chapters: bool = True) -> Outcome:
     if draft.tokens < room.threshold and draft.tokens <= room.limit:
         draft.remember(summaries_failed_at=None)
         return _outcome("send")
@@ -121,11 +122,13 @@ def _relieve(draft: Draft, budget: Budget, room: Room) -> Outcome:
     media.drop_old_attachments(draft, draft.tokens - room.target, at_least=room.threshold * _WORTH_AN_EDIT)
     results = [] if draft.edits_are_unsafe else prune.prunable(draft, draft.layout.foldable)
     old = sum(draft.branch.age_of(result.entry) >= prune.RECENT_ROUNDS for result in results)
-    pruning = prune.plan(draft, results, room.target, at_least=old)
+    # Old rounds leave before recent results are pruned.
+    by_chapters = merging.likely_gain(draft, room.target) if with_chapters else 0
+    pruning = prune.plan(draft, results, room.target + by_chapters, at_least=old)
     if draft.layout.known < len(draft.branch) or draft.tokens > room.limit:
-        total = room.threshold * _ENOUGH + plans.gain_of(draft, pruning)
+        total = room.threshold * _ENOUGH + plans.gain_of(draft, pruning) + by_chapters
         arrival.squeeze_newest(draft, total, at_least=room.least_for_newest)
-    gain = plans.gain_of(draft, pruning)
+    gain = plans.gain_of(draft, pruning) + by_chapters
     enough = draft.tokens - gain <= room.threshold * _ENOUGH
 
     if budget.compaction and not enough and not _summaries_failed_lately(draft, room, draft.tokens - gain):
@@ -137,6 +140,10 @@ def _relieve(draft: Draft, budget: Budget, room: Room) -> Outcome:
             return _ask(draft, budget, asked)
     if enough or gain >= room.threshold * _WORTH_AN_EDIT or draft.tokens > room.limit:
         plans.carry_out(draft, pruning)
+        size = draft.tokens
+        merging.shrink_to(draft, room.target, across_turns=not budget.compaction)
+        if by_chapters and draft.tokens > room.threshold * _ENOUGH:  # they saved less than they seemed to
+            return _relieve(draft, budget, room, with_chapters=draft.tokens < size)
     if draft.tokens > room.limit:
         last_resort.make_room(draft, room)
     elif draft.edits_are_unsafe:

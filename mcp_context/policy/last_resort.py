@@ -14,6 +14,7 @@ from mcp_context.conversation.pointers import SUMMARY
 from mcp_context.formats.parts import text_of
 from mcp_context.policy import arrival, media, plans, prune, shorten, standing, stretches
 from mcp_context.policy.budget import Room
+from mcp_context.policy.chapters import merging
 
 # Shares of the limit.
 _CANNOT_FIT_ALONE = 0.8
@@ -37,6 +38,7 @@ def make_room(draft: Draft, room: Room) -> None:
         lambda: _fold(draft, room, {Kind.OUTPUT}),
         lambda: media.drop_old_attachments(draft, draft.tokens - room.target, at_least=1, spared=1),
         lambda: _cut_largest(draft, room, larger_than=room.limit * _LARGE),
+        lambda: merging.shrink_to(draft, room.target, across_turns=True, recent_rounds=2),
         lambda: _drop_private(draft, room),
         lambda: _leave_out_old_messages(draft, room, but_newest_step=True),
         lambda: _fold(draft, room, {Kind.KEPT, Kind.INSTRUCTION}),

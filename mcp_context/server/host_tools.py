@@ -98,8 +98,8 @@ def host_tools() -> Sequence[Tool]:
         ),
         _array_tool(
             "fit_context",
-            "The one call before each model request: truncate, fold, prune and, with compaction on, ask for a "
-            "summary. Then do as `action` says: send the array, send `summary_request`, or stop.",
+            "The one call before each model request: cut, fold, leave old rounds out, prune and, with compaction "
+            "on, ask for a summary. Then follow `action`: send the array, send `summary_request`, or stop.",
             arguments.FitOptions,
             replies.FitReply,
             messages=_LONG_EXAMPLE,

@@ -115,13 +115,13 @@ def is_result(part: Part) -> bool:
 
 
 def block_of(part: Part) -> Part | None:
-    if is_result(part):
+    if part["type"] == "tool":
         return {
             "type": "tool-call",
             "toolCallId": part["callID"],
             "toolName": part["tool"],
             "input": part["state"]["input"],
-        }
+        } | ({} if is_result(part) else {"providerExecuted": True})
     if part["type"] == "reasoning":
         return {"type": "reasoning", "text": part["text"], "providerOptions": part.get("metadata", {})}
     # Synthetic text is where opencode pastes the files that a prompt mentions, which may be private.

@@ -64,7 +64,8 @@ class TestOnArrival:
 
     def test_old_results_are_folded_when_it_pays(self, dialect):
         with Engine(":memory:") as engine:
-            shown = folded(dialect, engine.fit_context(dialect.conversation(30), context_window=10**6).messages)
+            reply = engine.fit_context(dialect.conversation(30), context_window=10**6, keep_messages=True)
+        shown = folded(dialect, reply.messages)
         assert (shown[0], shown[-1]) == (True, False)
 
 

@@ -34,7 +34,7 @@ def age_when_folded(rounds, which=0, then=DONE, keep_rounds=7, **options):
     with Engine(":memory:", keep_rounds=keep_rounds) as engine:
         for count in range(1, 100):
             messages = array((rounds + [then] * count)[:count])
-            reply = engine.fit_context(messages, conversation="c", cache={"warm": False}, **options)
+            reply = engine.fit_context(messages, conversation="c", cache={"warm": False}, keep_messages=True, **options)
             if count > which and reply.messages[2 * which + 2] != messages[2 * which + 2]:
                 return count - which - 1
     return None

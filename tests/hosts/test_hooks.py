@@ -169,8 +169,13 @@ def test_opencodes_history_is_folded_around_what_is_exempt(server, model, binds,
         call = {"id": f"result {n}", "type": "tool", "tool": tool, "callID": "always the same", "state": state}
         messages.append({"info": {"role": "assistant"}, "parts": [thought, call]})
     edits = server.hook("opencode/before-request", messages=messages)
-    assert [id for id, edit in edits.items() if edit] == [f"result {n}" for n in range(3, 33 - whole)]
-    assert [id for id, edit in edits.items() if not edit] == [f"thought {n}" for n in range(4, 33) if binds]
+    left = range(4, 26)
+    assert [id for id, edit in edits.items() if edit] == [f"result {n}" for n in (3, *range(26, 33 - whole))]
+    assert {id for id, edit in edits.items() if not edit} == {
+        *(f"result {n}" for n in left),
+        *(f"thought {n}" for n in (range(4, 33) if binds else left)),
+    }
+    assert "22 tool rounds" in edits["result 3"]["output"]
     assert edits["result 3"]["time"] == {}
     assert output(3) in server.text("read_history", ref=re.search(r"ref=(\w+)", edits["result 3"]["output"])[1])
     assert not server.has("hunter2")
@@ -210,6 +215,9 @@ def test_a_history_beyond_the_models_window_is_left_to_the_hosts_own_compaction(
     assert opencode_edits(server, "beyond", states, model="gpt-4") == {}
 
 
+ASIDE = "\n<system-reminder>The user typed: {}</system-reminder>"
+
+
 def compacting(server, calls, session, **more):
     api = [
         {
@@ -220,7 +228,7 @@ def compacting(server, calls, session, **more):
     rows = [{"role": "user", "text": "go", "toolUses": [], "toolResults": []}]
     for n, (tool, arguments) in enumerate(calls):
         thought = {"type": "thinking", "thinking": "", "signature": f"{n}"}
-        aside = "\n<system-reminder>The user typed: stop</system-reminder>" * (n == 3)
+        aside = ASIDE.format(n) * (n in (3, 9))
         api += [
             {
                 "role": "assistant",
@@ -234,14 +242,14 @@ def compacting(server, calls, session, **more):
     return server.hook("claude-code/compact", session_id=session, model="claude-opus-5-6", api=api, rows=rows, **more)
 
 
-def test_claude_codes_rows_are_rebuilt_only_where_they_are_folded(server):
+def test_claude_codes_rows_are_rebuilt_where_they_are_folded_and_leave_where_they_are_listed(server):
     rows = compacting(server, CALLS, "folded")["rows"]
     assert rows[:12] == list(range(12))
     (folded,) = rows[12]["toolResults"]
     assert folded["isError"] and "read_history(ref=" in folded["text"]
-    assert rows[13]["text"] == "<system-reminder>The user typed: stop</system-reminder>"
-    assert [row for row in rows[14:] if isinstance(row, int) and row % 3 == 1] == [], "thinking after the edit"
-    assert rows[-2:] == [98, 99] and not server.has("hunter2")
+    assert rows[13]["text"] == f"{ASIDE.format(3)}\n{ASIDE.format(9)}".strip()
+    assert rows[14:] == [index for index in range(1 + 3 * 26, 100) if index % 3 != 1], "the rounds that it lists left"
+    assert "22 tool rounds" in folded["text"] and not server.has("hunter2")
 
 
 def test_claude_code_is_left_to_summarise_when_asked_to_or_when_folding_frees_too_little(server):

@@ -1,7 +1,8 @@
 """What is taken out of one long session, and when.
 
 A log has a line for each request that took something out. It gives the round, the tokens before and after,
-`first_changed`, and the rounds whose results were cut or folded, with `b` for the second result of a round.
+`first_changed`, the rounds whose results were cut or folded, with `b` for the second result of a round, and those
+that left in a chapter.
 """
 
 import hashlib
@@ -27,7 +28,7 @@ class Replay(NamedTuple):
 
 
 def replay(method, model, *, dialect=ANTHROPIC, host_keeps_replies=True, **options):
-    history, labels, shown, log = dialect.opening("Work through the billing tickets."), [], [], []
+    history, labels, shown, log = dialect.opening("Work through the billing tickets."), {}, {}, []
     digest, rounds, sent_tokens = hashlib.sha256(), 0, 0
     with Engine(":memory:", clock=lambda: 1_800_000_000.0) as engine:
         for number, step in enumerate(coding_session()):
@@ -35,15 +36,16 @@ def replay(method, model, *, dialect=ANTHROPIC, host_keeps_replies=True, **optio
             if step.uses:
                 rounds += 1
                 history += dialect.round(*step.uses, text=step.said, signature=signature)
-                labels += [f"{rounds}{suffix}" for suffix, _ in zip(("", "b"), step.uses, strict=False)]
-                shown += [use.text for use in step.uses]
+                for suffix, use in zip(("", "b"), step.uses, strict=False):
+                    labels[use.id], shown[f"{rounds}{suffix}"] = f"{rounds}{suffix}", use.text
             else:
                 history += [*dialect.say(step.said, signature), dialect.user(step.prompt)]
 
             reply = getattr(engine, method)(history, conversation="billing", model=model, cache=PRICES, **options)
 
-            before, shown = shown, dialect.texts(reply.messages)
-            changed = {label: new for label, old, new in zip(labels, before, shown, strict=True) if new != old}
+            ids = (each.get("tool_use_id") or each["call_id"] for each in dialect.envelopes(reply.messages))
+            before, shown = shown, dict(zip(map(labels.get, ids), dialect.texts(reply.messages), strict=True))
+            changed = {label: shown.get(label) for label, old in before.items() if shown.get(label) != old}
             if changed or reply.first_changed is not None:
                 log.append(_line(rounds, reply, changed, _thinking_blocks(history) - _thinking_blocks(reply.messages)))
             digest.update(json.dumps(with_stable_refs(reply.messages)).encode())
@@ -55,13 +57,20 @@ def replay(method, model, *, dialect=ANTHROPIC, host_keeps_replies=True, **optio
 
 
 def _line(round_number, reply, changed, thinking_lost):
-    cut = [label for label, text in changed.items() if "\n" in text]
-    folded = [label for label in changed if label not in cut]
-    events = [f"{verb} {' '.join(labels)}" for verb, labels in (("cut", cut), ("folded", folded)) if labels]
+    events = []
+    for verb in ("cut", "folded", "chapter in", "left"):
+        if labels := [label for label, text in changed.items() if _what_happened(text) == verb]:
+            events.append(f"{verb} {' '.join(labels)}")
     if thinking_lost:
         events.append(f"lost {thinking_lost} thinking")
     sizes = f"{reply.tokens_before:>5} > {reply.tokens_after:>5}"
     return f"{round_number:>2}: {sizes} from {reply.first_changed!s:>3}: {', '.join(events)}"
+
+
+def _what_happened(text):
+    if text is None:
+        return "left"
+    return "chapter in" if "[Left out after" in text else "cut" if "\n" in text else "folded"
 
 
 def _thinking_blocks(messages):

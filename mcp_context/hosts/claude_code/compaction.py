@@ -1,8 +1,9 @@
-"""Claude Code's mod, which folds old results at a compaction, in place of the summary.
+"""Claude Code's mod, which folds old results and rounds at a compaction, in place of the summary.
 
 The mod sees the history twice: as `api` messages, which have everything, and as `rows`, which it may keep or rebuild.
 """
 
+from itertools import groupby
 from typing import Any
 
 from mcp_context.api.options import Cache
@@ -35,7 +36,9 @@ def compact(engine: Engine, event: Event) -> Event:
     enough = folded.reply.tokens_after + unseen <= (folded.reply.tokens_before + unseen) * _ENOUGH
     if event.get("instructions") or not (placeholders and enough):
         return {}
-    return {"rows": _rebuilt(event["rows"], placeholders, asides, binds_thinking(model))}
+    blocks = (block for index in folded.left_out for block in messages[index]["content"])
+    leaving = _rows_of({block["id"] for block in blocks if block["type"] == "tool_use"}, event["rows"])
+    return {"rows": _rebuilt(event["rows"], placeholders, leaving, asides, binds_thinking(model))}
 
 
 def _without_asides(api: list[Message], rows: list[Row]) -> tuple[list[Message], dict[str, list[str]]]:
@@ -75,14 +78,29 @@ def _split(content: str | list[dict[str, Any]], own: str) -> tuple[Any, list[str
     return [{"type": "text", "text": own}, *(block for block in content if block["type"] != "text")], after
 
 
+def _rows_of(calls: set[str], rows: list[Row]) -> set[int]:
+    """The indexes of these calls and their results, and of what the model thought and said along with them."""
+    found = set()
+    for is_answer, run in groupby(enumerate(rows), key=lambda each: each[1]["role"] == "assistant"):
+        indexes = [index for index, _ in run]
+        if not is_answer:
+            found |= {at for at in indexes if any(each["tool_use_id"] in calls for each in rows[at]["toolResults"])}
+        elif any(call in calls for at in indexes for call in rows[at]["toolUses"]):
+            found |= set(indexes)
+    return found
+
+
 def _rebuilt(
-    rows: list[Row], placeholders: dict[str, str], asides: dict[str, list[str]], binds: bool | None
+    rows: list[Row], placeholders: dict[str, str], leaving: set[int], asides: dict[str, list[str]], binds: bool | None
 ) -> list[int | Row]:
     kept: list[int | Row] = []
     orphans: list[str] = []  # a rebuilt row loses its asides, so they get a row of their own
     edited = False
     for index, row in enumerate(rows):
         results = row["toolResults"]
+        if index in leaving:
+            orphans += [text for result in results for text in asides.get(result["tool_use_id"], ())]
+            continue
         if orphans and not results:
             kept.append({"role": "user", "text": "\n\n".join(orphans), "toolUses": []})
             orphans = []

@@ -1,5 +1,7 @@
 """opencode: its plugin passes on each result as it arrives, and the whole history before each request."""
 
+from collections import Counter
+
 from mcp_context import jsontext
 from mcp_context.engine import Engine
 from mcp_context.formats.thinking import signed_blocks
@@ -39,13 +41,16 @@ def before_request(engine: Engine, event: Event) -> Event:
     latest = next((each["info"] for each in reversed(history) if each["info"]["role"] == "user"), None)
     if latest is None:
         return {}
-    messages = [message for each in history for message in as_sent(each["info"]["role"], each["parts"])]
-    model, conversation = latest["model"]["modelID"], latest["sessionID"]
-    folded = fold(engine, messages, format="ai-sdk", conversation=conversation, model=model)
-
     parts = [part for each in history for part in each["parts"]]
     results = [part for part in parts if is_result(part)]
-    edits: Event = {}
+    _tell_calls_apart(results)
+    sent = [(message, each["parts"]) for each in history for message in as_sent(each["info"]["role"], each["parts"])]
+    model, conversation = latest["model"]["modelID"], latest["sessionID"]
+    folded = fold(engine, [message for message, _ in sent], format="ai-sdk", conversation=conversation, model=model)
+
+    # A step's calls and results are parts of one message, which opencode skips once it has none.
+    steps = (sent[index][1] for index in folded.left_out if sent[index][0]["role"] == "tool")
+    edits: Event = {part["id"]: None for step in steps for part in step}
     for position, replacement in folded.replacements.items():
         edits[results[position]["id"]] = _showing(replacement, results[position]["state"])
     kept = {jsontext.compact(block) for message in folded.reply.messages for block in signed_blocks(message)}
@@ -54,6 +59,15 @@ def before_request(engine: Engine, event: Event) -> Event:
         if signed and jsontext.compact(signed[0]) not in kept:
             edits[part["id"]] = None
     return edits
+
+
+def _tell_calls_apart(results: list[Part]) -> None:
+    """Some providers use one id again and again. The new ids stay with us, since edits go by the ids of parts."""
+    seen = Counter[str]()
+    for part in results:
+        seen[id := part["callID"]] += 1
+        if seen[id] > 1:
+            part["callID"] = f"{id}#{seen[id]}"
 
 
 def _showing(replacement: Replacement, state: Part) -> Part:
