@@ -31,14 +31,14 @@ def served():
 
 def test_the_servers_instructions(served):
     assert served["instructions"] == snapshot(
-        "If a tool result shows a placeholder or a gap with `ref=`, the full text is stored: read_history opens it by that ref, and grep_history searches all that is stored. Use them when you need earlier output that is no longer in sight. Any other tool of this server is for the host program to call, not for the model."
+        "If a tool result shows a placeholder, a gap or a list of earlier rounds with `ref=`, the full text is stored: read_history opens it by that ref, and grep_history searches all that is stored. Use them when you need earlier output that is no longer in sight. Any other tool of this server is for the host program to call, not for the model."
     )
 
 
 def test_the_notice(served):
     assert [message.content.text for message in served["notice"]] == snapshot(
         [
-            "To save room, older tool results in this conversation are replaced by placeholders, and long ones are cut. Nothing is lost: each placeholder or gap gives a `ref`. Call read_history with that ref to see the original, or grep_history to search everything so far. Do that instead of guessing what a result said, and never copy a placeholder into a file or a command. When a result holds something that you will need later, note it down in your reply."
+            "To save room, older tool results in this conversation are replaced by placeholders, and long ones are cut. Older rounds of your own calls may be left out, and are then listed in the result before them. Nothing is lost: each of these gives a `ref`. Call read_history with that ref to see the original, or grep_history to search everything so far. Do that instead of guessing what a result said, and never copy a placeholder into a file or a command. When a result holds something that you will need later, note it down in your reply."
         ]
     )
 

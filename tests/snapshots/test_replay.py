@@ -82,135 +82,128 @@ def test_fit_context():
     assert log == snapshot("""\
  7: 15342 > 11294 from  14: cut 7
  9: 11580 >  5222 from  14: folded 7
-10:  8275 >  4216 from   2: folded 1 1b 2 3 5 6
-14:  5062 >  4663 from  24: folded 12
-16:  4910 >  4809 from  28: folded 14
-21: 14479 > 12981 from  44: cut 21
-23: 13537 >  3589 from   8: folded 4 9 10 16 17 19 21
-25:  3836 >  3456 from  48: folded 23
-30: 17488 > 16080 from  64: cut 30
-32: 16564 > 10134 from  64: folded 30
-33: 15347 >  8778 from  42: folded 20 25 26 28 29
-37:  9305 >  9177 from  74: folded 35
-38:  9695 >  4620 from  68: folded 32 33
-45:  8597 >  8364 from  92: folded 43
-46:  8981 >  6465 from  80: folded 37 38 40 41
-50: 18888 > 16940 from 108: cut 50
-52: 17442 >  6169 from  84: folded 39 41b 45 46 48 49b 50
-54:  6504 >  6177 from 112: folded 52
-56:  6425 >  6242 from 116: folded 54
-61: 21281 > 16648 from 132: cut 61
-63: 16902 > 10472 from 132: folded 61
-64: 13522 >  9882 from 122: folded 56 57 59 60
-68: 10517 > 10275 from 142: folded 66
-69: 10521 >  7446 from 136: folded 63 64
-75: 10598 >  9296 from 154: folded 71 72
-78: 10920 >  9638 from 160: folded 74 75
-82: 10362 > 10032 from 172: folded 80
-83: 10346 >  9022 from 166: folded 77 78
-89: 11572 > 10192 from 178: folded 82 83 85 86
-92: 11447 > 10457 from 190: folded 88 89
-95 rounds, 841701 tokens sent
+10:  8275 >  4209 from   2: folded 1 1b 2 3 5 6
+14:  5055 >  4638 from  24: folded 12
+17:  5127 >  1531 from   2: folded 14, chapter in 1b, left 2 3 4 5 6 7 8 9 10, lost 9 thinking
+21: 10959 >  9461 from  26: cut 21
+23: 10017 >  3607 from  26: folded 21
+25:  3854 >  3468 from  30: folded 23
+30: 17500 > 16092 from  46: cut 30
+32: 16576 > 10146 from  46: folded 30
+33: 15359 >  7708 from  16: folded 25 26 28 29, chapter in 16, left 17 18 19 20 21 22 23 24, lost 8 thinking
+38:  8753 >  3536 from  34: folded 32 33 35
+45:  7513 >  7283 from  58: folded 43
+50: 20323 > 18375 from  74: cut 50
+52: 18877 >  8801 from  66: folded 46 48 49b 50
+54:  9136 >  8812 from  78: folded 52
+57:  9476 >  3922 from  20: folded 54, chapter in 25 37 45, left 26 27 28 29 30 31 32 33 34 35 36 38 39 40 41 41b 42 43 44 46 48 49 49b 50, lost 22 thinking
+61: 18545 > 13912 from  54: cut 61
+63: 14166 >  7736 from  54: folded 61
+64: 10786 >  7158 from  44: folded 56 57 59 60
+68:  7793 >  7563 from  64: folded 66
+69:  7809 >  4782 from  58: folded 63 64
+75:  7934 >  6639 from  76: folded 71 72
+78:  8263 >  6997 from  82: folded 74 75
+82:  7721 >  7409 from  94: folded 80
+83:  7723 >  6399 from  88: folded 77 78
+89:  8949 >  7925 from 106: folded 85 86
+92:  9180 >  8185 from 112: folded 88 89
+95 rounds, 720090 tokens sent
 """)
-    assert digest == snapshot("aa77acbccfce8655")
+    assert digest == snapshot("7260e69eee030509")
 
 
 def test_fit_context_with_bound_thinking():
     log, digest = replay("fit_context", BINDING_MODEL, context_window=200_000)
     assert log == snapshot("""\
  7: 15342 > 11294 from  14: cut 7
-17: 15968 >  2489 from   2: folded 1 1b 2 3 4 5 6 7 9 10, lost 17 thinking
-21: 11917 > 10419 from  44: cut 21
-30: 25254 > 23846 from  64: cut 30
-38: 30588 >  9361 from  24: folded 12 14 16 17 18 19 20 21 23 25 26 28 29 30, lost 23 thinking
-50: 26378 > 24430 from 108: cut 50
-57: 25931 >  6105 from  58: folded 27 32 33 35 37 38 39 40 41 41b 43 45 46 48 49 49b 50, lost 21 thinking
-61: 20728 > 16095 from 132: cut 61
-75: 23432 >  9236 from 102: folded 47 52 54 56 57 59 60 61 63 64 66 68, lost 19 thinking
-95 rounds, 1535708 tokens sent
+17: 15968 >  2036 from   2: folded 1, chapter in 1b, left 2 3 4 5 6 7 8 9 10, lost 17 thinking
+21: 11464 >  9966 from  26: cut 21
+30: 24801 > 23393 from  46: cut 30
+37: 29617 >  8147 from   6: folded 12 14 25 26 28 29 30, chapter in 16, left 17 18 19 20 21 22 23 24, lost 22 thinking
+48: 13727 >  4453 from  20: folded 37 38 40 41 41b, chapter in 25, left 26 27 28 29 30 31 32 33 34 35 36, lost 12 thinking
+50: 16408 > 14460 from  52: cut 50
+61: 30584 > 25951 from  76: cut 61
+68: 29890 >  7228 from  24: folded 56 57 59 60 61, chapter in 37 45, left 38 39 40 41 41b 42 43 44 46 47 48 49 49b 50 51 52 53 54 55, lost 22 thinking
+85: 13770 >  5223 from  32: chapter in 56 68, left 57 58 59 60 61 62 63 64 65 66 67 69 71 72 73 74 75 76 77 78, lost 18 thinking
+95 rounds, 1354499 tokens sent
 """)
-    assert digest == snapshot("ba6358f77dc8758b")
+    assert digest == snapshot("f5caa45e189d5369")
 
 
 def test_fit_context_where_an_edit_costs_encrypted_reasoning():
     log, digest = replay("fit_context", "gpt-6.2", dialect=RESPONSES, context_window=200_000)
     assert log == snapshot("""\
  7: 15352 > 11304 from  27: cut 7
-17: 15976 >  2599 from   6: folded 1 1b 2 3 4 5 6 7 9 10
-21: 12023 > 10525 from  78: cut 21
-30: 25352 > 23944 from 111: cut 30
-38: 30684 >  9595 from  45: folded 12 14 16 17 18 19 20 21 23 25 26 28 29 30
-50: 26606 > 24658 from 188: cut 50
-57: 26155 >  6455 from 101: folded 27 32 33 35 37 38 39 40 41 41b 43 45 46 48 49 49b 50
-61: 21074 > 16441 from 228: cut 61
-76: 23859 >  9614 from 176: folded 47 52 54 56 57 59 60 61 63 64 66 68 69
-95 rounds, 1570448 tokens sent
+17: 15976 >  2084 from   6: folded 1, chapter in 1b, left 2 3 4 5 6 7 8 9 10
+21: 11508 > 10010 from  47: cut 21
+30: 24837 > 23429 from  80: cut 30
+37: 29649 >  7950 from  11: chapter in 11 16 25, left 12 13 14 15 17 18 19 20 21 22 23 24 26 28 29 30
+48: 13522 >  4407 from  23: folded 37 38 40 41 41b, chapter in 25, left 27 31 32 33 34 35 36
+50: 16366 > 14418 from  79: cut 50
+61: 30534 > 25901 from 119: cut 61
+68: 29836 >  7050 from  29: chapter in 37 45 56, left 38 39 40 41 41b 42 43 44 46 47 48 49 49b 50 51 52 53 54 55 57 59 60 61
+85: 13584 >  5204 from  41: chapter in 56 68, left 58 62 63 64 65 66 67 69 71 72 73 74 75 76 77 78
+95 rounds, 1348699 tokens sent
 """)
-    assert digest == snapshot("ee719f8f9941535c")
+    assert digest == snapshot("cfb9611a840215ce")
 
 
 def test_fit_context_in_a_small_window():
     log, digest = replay("fit_context", OLDER_MODEL, context_window=20_000)
     assert log == snapshot("""\
- 7: 15342 >  6642 from   2: cut 7, folded 1 1b 2 3 4 5 6
- 9:  6928 >  1302 from  14: folded 7
-14:  5201 >  4802 from  24: folded 12
-16:  5049 >  4948 from  28: folded 14
-21: 14618 >  6642 from  18: cut 21, folded 9 10 16 17 18 19 20
-23:  7198 >  2703 from  44: folded 21
-25:  2950 >  2570 from  48: folded 23
-29:  8696 >  6291 from  54: cut 29, folded 25 26 27 28
-30: 14197 >  6651 from  62: cut 30, folded 29
-32:  7135 >  3615 from  64: folded 30
-33:  8828 >  6375 from  68: cut 33, folded 32
-37:  6902 >  6777 from  74: folded 35
-38:  7295 >  4314 from  70: folded 33
-45:  8291 >  8055 from  92: folded 43
-46:  8672 >  6153 from  80: folded 37 38 40 41
-49: 10114 >  6671 from  84: cut 49b, folded 39 41b 45 46 47 48
-50: 15133 >  6955 from 106: cut 50, folded 49 49b
-52:  7457 >  5406 from 108: folded 50
-54:  5741 >  5414 from 112: folded 52
-56:  5662 >  5476 from 116: folded 54
-60:  9384 >  8274 from 130: cut 60
-61: 19405 >  7773 from 122: cut 61, folded 56 57 58 59 60
-63:  8027 >  5977 from 132: folded 61
-64:  9027 >  7917 from 138: cut 64
-67:  8345 >  6132 from 136: folded 63 64 66
-74:  8512 >  6829 from 148: folded 68 69 70 71 72
-77:  8454 >  7172 from 160: folded 74 75
-79:  8481 >  7098 from 166: folded 77 78
-82:  7737 >  7407 from 172: folded 80
-87:  9128 >  7649 from 178: folded 82 83 84 85 86
-90:  8875 >  7885 from 190: folded 88 89
-93:  9140 >  8121 from 196: folded 91 92
-95 rounds, 637333 tokens sent
+ 7: 15342 >  6637 from   2: cut 7, folded 1 1b 2 3 4 5 6
+ 9:  6923 >  1267 from  14: folded 7
+14:  5166 >  4749 from  24: folded 12
+20:  6685 >  2633 from   2: folded 14 17, chapter in 1b, left 2 3 4 5 6 7 8 9 10 11 12 13, lost 12 thinking
+21: 10614 >  6304 from   2: cut 21, folded 16 18 19 20, chapter in 1b
+23:  6860 >  1793 from  20: folded 21
+25:  2040 >  1654 from  24: folded 23
+30: 15686 >  6146 from   2: cut 30, folded 25 26 27 28 29, chapter in 1b, left 14 15 16 17 18 19 20 21 22 23, lost 10 thinking
+32:  6630 >  2176 from  20: folded 30
+38:  8434 >  2917 from  24: folded 32 33 35
+45:  6894 >  6664 from  48: folded 43
+49: 11242 >  4951 from   2: folded 45 46 47 48, chapter in 1b, left 24 25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 41b 42, lost 19 thinking
+50: 13413 >  6191 from  24: cut 50, folded 49 49b
+52:  6693 >  2600 from  26: folded 50
+54:  2935 >  2611 from  30: folded 52
+61: 17898 >  5820 from   2: cut 61, folded 56 57 58 59 60, chapter in 1b, left 43 44 45 46 47 48 49 49b 50 51 52 53 54, lost 12 thinking
+63:  6074 >  2147 from  26: folded 61
+68:  5832 >  5602 from  36: folded 66
+69:  5848 >  3031 from  30: folded 63 64
+75:  6183 >  4899 from  48: folded 71 72
+78:  6523 >  5257 from  54: folded 74 75
+82:  5981 >  5669 from  66: folded 80
+83:  5983 >  4671 from  60: folded 77 78
+89:  7221 >  6206 from  78: folded 85 86
+92:  7461 >  6472 from  84: folded 88 89
+95 rounds, 505588 tokens sent
 """)
-    assert digest == snapshot("a19c9836374d40ab")
+    assert digest == snapshot("85eb39a5743eccde")
 
 
 def test_fold_history():
     log, digest = replay("fold_history", OLDER_MODEL)
     assert log == snapshot("""\
-17: 20016 >  2591 from   2: folded 1 1b 2 3 4 5 6 7 9 10
-37: 33078 >  9024 from  24: folded 12 14 16 17 18 19 20 21 23 25 26 27 28 29 30
-57: 28060 >  6400 from  68: folded 32 33 35 37 38 39 40 41 41b 43 45 46 47 48 49 49b 50
-74: 27135 >  8529 from 112: folded 52 54 56 57 58 59 60 61 63 64 66
-95 rounds, 1687455 tokens sent
+17: 20016 >  2587 from   2: folded 1 1b 2 3 4 5 6 7 9 10
+37: 33074 >  8996 from  24: folded 12 14 16 17 18 19 20 21 23 25 26 27 28 29 30
+57: 28032 >  6378 from  68: folded 32 33 35 37 38 39 40 41 41b 43 45 46 47 48 49 49b 50
+74: 27113 >  8528 from 112: folded 52 54 56 57 58 59 60 61 63 64 66
+95 rounds, 1686331 tokens sent
 """)
-    assert digest == snapshot("8238e188c7b764e4")
+    assert digest == snapshot("398c59902f705d0e")
 
 
 def test_fold_history_with_bound_thinking():
     log, digest = replay("fold_history", BINDING_MODEL)
     assert log == snapshot("""\
-17: 20016 >  2489 from   2: folded 1 1b 2 3 4 5 6 7 9 10, lost 17 thinking
-37: 32976 >  8790 from  24: folded 12 14 16 17 18 19 20 21 23 25 26 27 28 29 30, lost 22 thinking
-57: 27826 >  6034 from  68: folded 32 33 35 37 38 39 40 41 41b 43 45 46 47 48 49 49b 50, lost 22 thinking
-73: 26579 >  7877 from 112: folded 52 54 56 57 58 59 60 61 63 64 66, lost 17 thinking
-95 rounds, 1643685 tokens sent
+17: 20016 >  2485 from   2: folded 1 1b 2 3 4 5 6 7 9 10, lost 17 thinking
+37: 32972 >  8762 from  24: folded 12 14 16 17 18 19 20 21 23 25 26 27 28 29 30, lost 22 thinking
+57: 27798 >  6012 from  68: folded 32 33 35 37 38 39 40 41 41b 43 45 46 47 48 49 49b 50, lost 22 thinking
+73: 26557 >  7870 from 112: folded 52 54 56 57 58 59 60 61 63 64 66, lost 17 thinking
+95 rounds, 1642432 tokens sent
 """)
-    assert digest == snapshot("7b43103c7ff6b8f3")
+    assert digest == snapshot("97f9d77fe7966ef4")
 
 
 @pytest.mark.parametrize("model", [OLDER_MODEL, BINDING_MODEL])

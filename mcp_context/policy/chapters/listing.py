@@ -117,17 +117,19 @@ def exact_texts(call: Call) -> Iterator[str]:
 
 def _names(draft: Draft, leaving: list[Entry], visible: VisibleNames) -> list[str]:
     names: Counter[str] = Counter()
-    budget = 0.0
+    texts, budget = [], 0.0
     for entry in leaving:
         for each in entry.calls:
             names.update(names_worth_listing(each.call.text))
+            texts.append(each.call.text)
             budget += entry.facts.tokens / len(entry.calls) / _NAME_SHARE
         for result in entry.results:
             shown = draft.layout.replacement_of(result)
             # A card's names were chosen already, from many more.
             own = names_in(shown.text.replace(result.facts.ref, "")) if shown else draft.names.of(result.facts)
             names.update(own)
+            texts.append((shown or result.facts).text)
             budget += 2 * len(own) if shown else draft.layout.tokens_of(result) / _NAME_SHARE
     for ours in ("read_history", "grep_history"):
         del names[ours]
-    return pick_names(names, visible, int(min(max(budget, _LEAST_NAME_TOKENS), _MOST_NAME_TOKENS)))
+    return pick_names(names, visible, int(min(max(budget, _LEAST_NAME_TOKENS), _MOST_NAME_TOKENS)), "\n".join(texts))
