@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 from mcp_context.conversation import tokens
 from mcp_context.conversation.session import Session
-from mcp_context.formats import models, overflow
+from mcp_context.formats import overflow
 from mcp_context.formats.answers import read_answer, read_usage
 from mcp_context.policy import compact, timing
 from mcp_context.policy.unshrunk import is_read_back, unshrunk_tokens
@@ -138,21 +138,12 @@ class Bookkeeper:
         )
 
     def _cached_messages(self) -> int:
-        """How many of the request's leading messages the provider will find in its cache.
-
-        One that charges for caching holds a prefix only where an earlier request ended, and looks back only so far.
-        """
-        draft, request = self._draft, self._draft.request
-        shared = request.before(draft.layout.cached)
-        if draft.layout.cached == self._last_length or (models.facts(draft.model).write or 1) <= 1:
+        """How many of the request's leading messages the provider will find in its cache."""
+        draft = self._draft
+        shared = draft.request.before(draft.layout.cached)
+        if draft.layout.cached == self._last_length or not timing.caches_only_at_ends(draft.model):
             return shared
-        while shared and self._last_blocks - request.blocks[shared] <= timing.LOOK_BACK_BLOCKS:
-            stop = request.stops[shared]
-            shown = draft.thinking.mark(draft.layout.edits_before(stop))
-            if draft.thinking.edits_sent.get(draft.branch.entries[stop - 1].facts) == shown:
-                return shared
-            shared -= 1
-        return 0
+        return timing.last_end_in_cache(draft, shared, self._last_blocks - timing.LOOK_BACK_BLOCKS)
 
     def _after_what_was_billed(self, sizes: Sizes, last_is_unbilled: bool) -> Sizes:
         """The conversation's last array was never sent, or only for a summary, so the cache holds less than that."""

@@ -28,7 +28,10 @@ def fold_expired(draft: Draft, keep_rounds: int, cache: Mapping[str, Any] | None
     while due := _expired(draft, keep_rounds, keep_rounds if sparingly else 1, with_thinking=not binds):
         prices = timing.prices_for(draft, cache)
         candidates = [candidate for candidate, _ in due]
-        first = timing.first_that_pays(draft, candidates, prices, 0 if sparingly else _FORESIGHT_ROUNDS)
+        foresight = 0 if sparingly else _FORESIGHT_ROUNDS
+        # At first sight, no earlier request is known, though the host may say that it made them.
+        only_at_ends = draft.idle_seconds is not None and timing.caches_only_at_ends(draft.model)
+        first = timing.first_that_pays(draft, candidates, prices, foresight, only_at_ends=only_at_ends)
         batch = [] if first is None else [item for _, item in due[first:]]
         plan = cards.write_cards(draft, (each for each in batch if isinstance(each, Result)), keep_rounds)
         plans.carry_out(draft, plan)

@@ -37,7 +37,26 @@ def prices_for(draft: Draft, cache: Mapping[str, Any] | None) -> Prices:
     return Prices(given.get("read", facts.read or _READ), given.get("write", write), not given.get("warm", not expired))
 
 
-def first_that_pays(draft: Draft, candidates: Sequence[Candidate], prices: Prices, foresight: int = 0) -> int | None:
+def caches_only_at_ends(model: str | None) -> bool:
+    """A provider that charges for caching holds a prefix only where an earlier request ended."""
+    return (models.facts(model).write or 1) > 1
+
+
+def last_end_in_cache(draft: Draft, count: int, least_blocks: int) -> int:
+    """The most leading messages, up to `count`, that were once a whole request as they are now. Or else 0."""
+    request, thinking = draft.request, draft.thinking
+    while count and request.blocks[count] >= least_blocks:
+        stop = request.stops[count]
+        shown = thinking.mark(draft.layout.edits_before(stop))
+        if thinking.edits_sent.get(draft.branch.entries[stop - 1].facts) == shown:
+            return count
+        count -= 1
+    return 0
+
+
+def first_that_pays(
+    draft: Draft, candidates: Sequence[Candidate], prices: Prices, foresight: int = 0, *, only_at_ends: bool = False
+) -> int | None:
     """The index from which these candidates, which are in order, should be folded now.
 
     An edit within the look-back is cheap only for a few rounds, too few to pay rent in. For such an edit, the rent of
@@ -59,6 +78,8 @@ def first_that_pays(draft: Draft, candidates: Sequence[Candidate], prices: Price
         staying -= gain if at < warm else 0
         rent = prices.read * gain
         paid, per_round = paid + rent * rounds_due, per_round + rent
+        if only_at_ends and at < warm:
+            at = last_end_in_cache(draft, at, reach)
         if blocks[at] < reach:
             best = index if paid >= markup * staying else best
         elif (profit := paid + foresight * per_round - markup * (staying - tokens[at])) >= best_profit:

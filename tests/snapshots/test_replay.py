@@ -7,6 +7,7 @@ that left in a chapter.
 
 import hashlib
 import json
+from itertools import groupby
 from typing import NamedTuple
 
 import pytest
@@ -60,11 +61,17 @@ def _line(round_number, reply, changed, thinking_lost):
     events = []
     for verb in ("cut", "folded", "chapter in", "left"):
         if labels := [label for label, text in changed.items() if _what_happened(text) == verb]:
-            events.append(f"{verb} {' '.join(labels)}")
+            events.append(f"{verb} {_ranges(labels) if verb == 'left' else ' '.join(labels)}")
     if thinking_lost:
         events.append(f"lost {thinking_lost} thinking")
     sizes = f"{reply.tokens_before:>5} > {reply.tokens_after:>5}"
     return f"{round_number:>2}: {sizes} from {reply.first_changed!s:>3}: {', '.join(events)}"
+
+
+def _ranges(labels):
+    numbers = [int(label) for label in labels if label.isdigit()]
+    runs = ([number for _, number in run] for _, run in groupby(enumerate(numbers), key=lambda n: n[1] - n[0]))
+    return " ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def _what_happened(text):
