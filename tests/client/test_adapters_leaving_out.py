@@ -125,3 +125,36 @@ def test_pydantic_ai_keeps_the_system_part_of_a_request_whose_prompt_is_left_out
 
     assert log_page(2, 80) not in sent
     assert (sent[0], "left out" in sent[1], sent[2]) == (TASK, True, "<system>Answer in French.</system>")
+
+
+@every_agent
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+def test_chapters_take_rounds_of_parallel_calls_from_the_middle(agent, stream, provider, client):
+    provider.script, notes = Reader(rounds=40, at_once=2), []
+
+    said = agent(client, lines=6, stream=stream, context_window=12_000, on_fit=lambda reply: notes.append(reply.note))
+
+    assert said.endswith(f"The passphrase is {FACT}.")
+    assert (provider.summarized, provider.refused) == (0, {})
+    assert any("chapter" in note for note in notes)
+    assert "Next is page 1." in str(provider.requests[-1])
+    assert calls_in(provider.requests[-1]) < 70
+
+
+def test_a_chapter_goes_around_what_a_user_said_beside_a_result(client):
+    history, notes = [ai.ModelRequest.user_text_prompt(TASK)], []
+    for page in range(60):
+        said = [ai.UserPromptPart(f"Remark {page}.")] if page % 10 == 5 else []
+        history.append(ai.ModelResponse([ai.ToolCallPart("write", {"text": log_page(page, 8)}, f"c{page}")]))
+        history.append(ai.ModelRequest([ai.ToolReturnPart("write", log_page(page, 8), f"c{page}"), *said]))
+
+    sent = sent_by_pydantic_ai(client, history, context_window=16_000, on_fit=lambda reply: notes.append(reply.note))
+
+    calls, results = (
+        [part.tool_call_id for part in sent if isinstance(part, kind)] for kind in (ai.ToolCallPart, ai.ToolReturnPart)
+    )
+    prompts = [part.content for part in sent if isinstance(part, ai.UserPromptPart)]
+    assert "chapter" in notes[0]
+    assert calls == results
+    assert len(calls) < 50
+    assert prompts[:8] == [TASK, *(f"Remark {page}." for page in range(5, 60, 10)), "Go on."]
