@@ -26,7 +26,7 @@ from mcp_context.cli.options import (
 from mcp_context.cli.terminal import note, say, without_secrets
 from mcp_context.config import environment
 from mcp_context.config.repository import checkout_of, namespace_of
-from mcp_context.errors import ContextError, InputError
+from mcp_context.errors import InputError
 from mcp_context.hosts import launching
 from mcp_context.hosts.launching import LAUNCHED
 from mcp_context.hosts.setup import receipts
@@ -183,6 +183,7 @@ def _server(settings: "Settings", askers: Path, *scope: str) -> dict[str, Any]:
 
 
 def _say_how_it_went(engine: "Engine", report: "Report", started: float) -> None:
+    from mcp_context.proxy.report import cause_of
     from mcp_context.savings.totals import total_line
 
     for trouble in report.troubles():
@@ -192,5 +193,5 @@ def _say_how_it_went(engine: "Engine", report: "Report", started: float) -> None
         return
     try:
         note(total_line(engine.store, engine.namespace, report.conversations, since=started))
-    except ContextError as error:
-        note(f"{NAME}: the saving is not known. {error}")
+    except Exception as error:  # which must not take the place of the host's exit status
+        note(f"{NAME}: the saving is not known. {cause_of(error)}")

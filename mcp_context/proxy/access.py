@@ -5,12 +5,12 @@ import secrets
 import socket
 from hmac import compare_digest
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from platformdirs import user_state_path
 from starlette.datastructures import Headers
 
 from mcp_context.errors import InputError
+from mcp_context.server.access import hostname_in
 
 ADDRESS = "127.0.0.1"
 _LOOPBACK = ("localhost", ADDRESS, "::1")
@@ -47,11 +47,11 @@ class Door:
         Raises:
             Refused: The secret is wrong, or the request comes from a foreign page or another user.
         """
-        if _hostname(f"//{headers.get('host', '')}") not in _LOOPBACK:
+        if hostname_in(f"//{headers.get('host', '')}") not in _LOOPBACK:
             raise Refused(421, f"the proxy answers only as {ADDRESS} or localhost.")
         origin = headers.get("origin", "")
         # Desktop apps send an origin in a scheme of their own, which no page can.
-        if origin.lower().startswith(("http:", "https:", "null")) and _hostname(origin) not in _LOOPBACK:
+        if origin.lower().startswith(("http:", "https:", "null")) and hostname_in(origin) not in _LOOPBACK:
             raise Refused(403, "web pages may not use the proxy.")
         secret, slash, rest = path.removeprefix(b"/").partition(b"/")
         if not compare_digest(secret, self._secret):
@@ -83,10 +83,3 @@ def _owner_of(client_port: int, our_port: int) -> int | None:
             if local.endswith(f":{client_port:04X}") and remote.endswith(f":{our_port:04X}") and state == _ESTABLISHED:
                 return int(user)
     return None
-
-
-def _hostname(url: str) -> str | None:
-    try:
-        return urlsplit(url).hostname
-    except ValueError:
-        return None

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from pydantic_core import from_json, to_json
+
 from mcp_context import jsontext
 from mcp_context.formats import FORMATS
 from mcp_context.formats.base import Format, Message
@@ -78,7 +80,7 @@ class Call:
         fields = self.fields | {self.format.array_key: messages}
         envelope = _envelope_of(self._body)
         body = self._body | {envelope: fields} if envelope else fields
-        return self._coding.encode(jsontext.compact(body).encode(errors="backslashreplace"))
+        return self._coding.encode(_written(body))
 
 
 def read_call(api: Api, path: str, headers: Mapping[str, str], raw: bytes) -> Call | None:
@@ -87,7 +89,7 @@ def read_call(api: Api, path: str, headers: Mapping[str, str], raw: bytes) -> Ca
         return None
     try:
         decoded = coding.new_decoder()(raw)
-        body = json.loads(decoded)
+        body = _parsed(decoded)
     except (ValueError, RecursionError, *codings.ERRORS):
         return None
     if not isinstance(body, dict):
@@ -114,6 +116,21 @@ def read_call(api: Api, path: str, headers: Mapping[str, str], raw: bytes) -> Ca
         raw,
         coding,
     )
+
+
+def _parsed(data: bytes) -> Any:
+    """Pydantic's JSON is two to four times as fast, but refuses the lone surrogates that JavaScript hosts produce."""
+    try:
+        return from_json(data, cache_strings="keys")
+    except ValueError:
+        return json.loads(data)
+
+
+def _written(body: dict[str, Any]) -> bytes:
+    try:
+        return to_json(body)
+    except ValueError:
+        return jsontext.compact(body).encode(errors="backslashreplace")
 
 
 def _envelope_of(body: dict[str, Any]) -> str | None:

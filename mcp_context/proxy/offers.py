@@ -26,16 +26,23 @@ def declared(tools: Any, messages: list[Message]) -> list[dict[str, Any]]:
 
 def offers_reading(tools: list[dict[str, Any]], system: Any, messages: list[Message]) -> bool:
     names = [str(tool.get("name") or tool.get("type")) for tool in tools]
-    if any(name.lower().endswith(_READ) and is_retrieval(name) for name in names):
+    named = list(zip(names, tools, strict=True))
+    if any(name.lower().endswith(_READ) and is_retrieval(name) and _takes_a_ref(tool) for name, tool in named):
         return True
     # In code mode, and behind a search for tools, it is in the description of the tool that leads to it.
-    others = (tool for name, tool in zip(names, tools, strict=True) if not is_retrieval(name))
+    others = (tool for name, tool in named if not is_retrieval(name))
     if any(_MENTIONED.search(str(tool.get("description"))) for tool in others):
         return True
     if not any(map(_REACHES_OTHERS.search, names)):
         return False
     instructions = [system, *(message for message in messages if ROLES.get(str(message.get("role"))) == "system")]
     return any(_READ in text and _LISTED.search(text) for text in jsontext.strings_in(instructions))
+
+
+def _takes_a_ref(tool: dict[str, Any]) -> bool:
+    """Another server may have a tool of the same name, such as for a chat's channel."""
+    schemas = (each.get("properties") for each in tool.values() if isinstance(each, dict))
+    return all("ref" in parameters for parameters in schemas if isinstance(parameters, dict) and parameters)
 
 
 def _adds_tool(block: Any) -> bool:

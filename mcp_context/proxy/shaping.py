@@ -143,6 +143,8 @@ class Shaper:
     ) -> Outgoing:
         continued = last if last and last.is_continued_by(call.messages) else None
         options = self._options(call, shadow=only_measuring)
+        if continued:  # which spares the engine its search for an array without a name
+            options["conversation"] = continued.conversation
         if error:
             options["error"] = error
         elif continued:
@@ -155,7 +157,7 @@ class Shaper:
         finally:
             decided.set_result(messages)
 
-        name = reply.conversation if reply else continued.conversation if continued else call.sender.conversation
+        name = reply.conversation if reply else options["conversation"]
         if self._askers and name:
             self._askers.forget(name)
         if reply:

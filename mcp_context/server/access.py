@@ -56,21 +56,23 @@ class Sites:
     """Refuses what a browser sends for a foreign page, even one whose name was rebound to this server's address."""
 
     def __init__(self, settings: Settings) -> None:
-        self._hosts = _LOOPBACK | {_hostname(f"//{host}") for host in [settings.host, *_items(settings.allowed_hosts)]}
+        self._hosts = _LOOPBACK | {
+            hostname_in(f"//{host}") for host in [settings.host, *_items(settings.allowed_hosts)]
+        }
         self._origins = {origin.lower().rstrip("/") for origin in _items(settings.allowed_origins)}
 
     def refusal(self, request: Request) -> Response | None:
-        host = _hostname(f"//{request.headers.get('host', '')}")
+        host = hostname_in(f"//{request.headers.get('host', '')}")
         own_address = request.scope["server"][0]
         if not host or (host not in self._hosts and host != own_address):
             return PlainTextResponse("Unknown Host. Add it to the server's --allowed-hosts.", 421)
         origin = request.headers.get("origin")
-        if origin is not None and origin.lower() not in self._origins and _hostname(origin) not in _LOOPBACK:
+        if origin is not None and origin.lower() not in self._origins and hostname_in(origin) not in _LOOPBACK:
             return PlainTextResponse("Unknown Origin. Add it to the server's --allowed-origins.", 403)
         return None
 
 
-def _hostname(url: str) -> str | None:
+def hostname_in(url: str) -> str | None:
     try:
         return urlsplit(url).hostname
     except ValueError:

@@ -22,7 +22,7 @@ from tests.real_hosts.provider import Provider
 KEY = "made-up-key-5f1c9e"
 TOOLS = ("shell", "mcp__history__grep_history", "mcp__history__read_history")
 CLAUDE_CODE = {"x-claude-code-session-id": "session"}
-CODEX = {"thread-id": "thread"}
+CODEX = {"thread-id": "thread", "originator": "codex_exec"}
 _calls = itertools.count()
 
 
@@ -117,8 +117,8 @@ class Agent:
         self.signature = next(iter(re.findall(r'"signature": "([^"]+)"', reply.text)), None)
         return reply
 
-    def add(self, text, tool="shell"):
-        self.history += self.api.round(f"call_{next(_calls)}", tool, text, self.signature)
+    def add(self, text):
+        self.history += self.api.round(f"call_{next(_calls)}", text, self.signature)
         self.signature = None
 
     def work(self, rounds):
@@ -156,9 +156,9 @@ class Anthropic:
     def user(self, text):
         return {"role": "user", "content": [{"type": "text", "text": text}]}
 
-    def round(self, id, tool, text, signature):
+    def round(self, id, text, signature):
         thinking = [{"type": "thinking", "thinking": "", "signature": signature}] if signature else []
-        call = {"type": "tool_use", "id": id, "name": tool, "input": {"command": f"make {id}"}}
+        call = {"type": "tool_use", "id": id, "name": "shell", "input": {"command": f"make {id}"}}
         result = {"type": "tool_result", "tool_use_id": id, "content": text}
         return [{"role": "assistant", "content": [*thinking, call]}, {"role": "user", "content": [result]}]
 
@@ -173,8 +173,8 @@ class Chat:
     def user(self, text):
         return {"role": "user", "content": text}
 
-    def round(self, id, tool, text, _):
-        call = {"id": id, "type": "function", "function": {"name": tool, "arguments": f'{{"command": "make {id}"}}'}}
+    def round(self, id, text, _):
+        call = {"id": id, "type": "function", "function": {"name": "shell", "arguments": f'{{"command": "make {id}"}}'}}
         return [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": id, "content": text}]
 
 
@@ -185,8 +185,8 @@ class Responses(Chat):
         declared = [{"type": "function", "name": name} for name in tools]
         return {"model": "gpt-5.5", "stream": True, "tools": declared, "input": history}
 
-    def round(self, id, tool, text, _):
-        call = {"type": "function_call", "call_id": id, "name": tool, "arguments": f'{{"command": "make {id}"}}'}
+    def round(self, id, text, _):
+        call = {"type": "function_call", "call_id": id, "name": "shell", "arguments": f'{{"command": "make {id}"}}'}
         return [call, {"type": "function_call_output", "call_id": id, "output": text}]
 
 
@@ -200,9 +200,9 @@ class Gemini:
     def user(self, text):
         return {"role": "user", "parts": [{"text": text}]}
 
-    def round(self, id, tool, text, _):
-        call = {"functionCall": {"id": id, "name": tool, "args": {"command": f"make {id}"}}}
-        result = {"functionResponse": {"id": id, "name": tool, "response": {"output": text}}}
+    def round(self, id, text, _):
+        call = {"functionCall": {"id": id, "name": "shell", "args": {"command": f"make {id}"}}}
+        result = {"functionResponse": {"id": id, "name": "shell", "response": {"output": text}}}
         return [{"role": "model", "parts": [call]}, {"role": "user", "parts": [result]}]
 
 

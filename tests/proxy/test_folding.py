@@ -50,12 +50,9 @@ def test_a_long_run_costs_less_with_valid_thinking_and_the_ledger_says_by_how_mu
     assert api is not ANTHROPIC or signatures(folded[-1].history)
     assert saving(store).real.total.saved_usd == pytest.approx(saved, rel=0.03)
     with Engine(store) as engine:
-        assert output(2) in [engine.original(ref)[0].text for ref in all_refs(folded)]
+        (ref,) = refs_in(engine.grep_history("step 02 line 77 ", conversation=engine.conversations()[0].name))
+        assert engine.original(ref)[0].text == output(2) not in folded[-1].results
     assert KEY.encode() not in b"".join(file.read_bytes() for file in store.parent.iterdir())
-
-
-def all_refs(requests):
-    return {ref for request in requests for ref in refs_in(request.history)}
 
 
 def test_a_fold_that_has_only_cost_the_cache_so_far_shows_as_a_loss(provider, store):
@@ -138,6 +135,7 @@ def tool(name, description="", **more):
         ([tool("shell")], None, False),
         ([], None, False),
         ([tool("slack_get_thread_history", "Like thread_history.")], None, False),
+        ([tool("mcp__chat__read_history", parameters={"properties": {"channel": {}}})], None, False),
         ([tool("grep_history", "Each hit gives the read_history call.")], None, False),
         ([tool("tool_search")], {"role": "developer", "content": "It is stored: read_history opens it."}, False),
         ([tool("shell")], {"role": "user", "content": "Use mcp__history__read_history."}, False),
@@ -172,14 +170,14 @@ def test_our_server_can_tell_whose_model_is_calling(api, provider, start, tmp_pa
     assert asker() == "first"
 
 
-def test_what_the_model_reads_back_is_not_cut_again(provider, proxy):
-    agent = Agent(CHAT, proxy).catch_up(12)
-    agent.add(long := output(99, lines=1000), tool="mcp__history__read_history")
+def test_what_the_model_reads_back_is_not_cut_again(provider, start, monkeypatch):
+    monkeypatch.setenv("MCP_CONTEXT_MAX_BYTES", "2000")
+    agent = Agent(CHAT, start(provider.url)).work(1)
+    page = agent.proxy.engine.read_history(ref := refs_in(provider.seen[-1].results)[0]).text
+    agent.add(page)
+    agent.history[-2]["tool_calls"][0]["function"] = {"name": "read_history", "arguments": json.dumps({"ref": ref})}
     agent.ask()
-    assert provider.seen[-1].results[-1] == long
-    agent.add(long)
-    agent.ask()
-    assert refs_in(provider.seen[-1].results[-1])
+    assert provider.seen[-1].results[-1] == page and len(page) > 2000
 
 
 def test_shadow_changes_nothing_and_a_later_real_run_has_valid_thinking(provider, store):

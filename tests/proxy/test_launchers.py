@@ -21,6 +21,7 @@ def home(tmp_path, monkeypatch):
     for name in ("home", "project", "scratch"):
         (tmp_path / name).mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setattr("mcp_context.hosts.codex.launch._FOR_ALL_USERS", tmp_path / "etc.toml")
     monkeypatch.chdir(tmp_path / "project")
     write(tmp_path / "home/.gemini/settings.json", {"security": {"auth": {"selectedType": "gemini-api-key"}}})
     return tmp_path / "home"

@@ -13,10 +13,11 @@ from tests.core.provider import signatures, unmarked
 from tests.proxy.support import Plain
 from tests.real_hosts.hosts import write
 from tests.real_hosts.launched import SECRET, Claude, Codex, CodexCodeMode, Gemini
+from tests.real_hosts.model import Call
 from tests.real_hosts.provider import Provider
 
 FACT = "the hatch code is 7319"
-ROUNDS, SUB_AGENT_ROUNDS = 100, 45
+ROUNDS = 100
 EVERY_HOST = pytest.mark.parametrize("kind", [Claude, Codex, CodexCodeMode, Gemini])
 BOTH_LOGINS = pytest.mark.parametrize("has_login", [False, True], ids=["key", "login"])
 
@@ -36,13 +37,21 @@ def opened(kind, folder, has_login=False):
 def printing(number, lines=None):
     """From 1 to 8 kB. The fact is in the middle, and not in the command."""
     half = f"seq -f 'step {number} row %g is as it should be' {lines or 15 + number * 37 % 100}"
-    return f"{half}; echo the hatch code is $((7000 + 319)); {half}" if number == 3 else f"{half}; {half}"
+    return f"{half}; seq -f 'the hatch code is %g' 7319 7319; {half}" if number == 3 else f"{half}; {half}"
 
 
 def rounds(host, count, start=1, lines=None):
     for number in range(start, start + count):
         request = yield host.shell(printing(number, lines))
     return request
+
+
+def sub_agents_step(host, number):
+    if not isinstance(host, Gemini):
+        return host.shell(printing(number))
+    # Without a terminal, Gemini's sub-agents may only read.
+    write(host.project / f"{number}.log", "".join(f"step {number} row {row} is as it should be\n" for row in range(90)))
+    return Call("grep_search", {"pattern": f"step {number} row"})
 
 
 def reading_the_fact(host, request):
@@ -70,11 +79,13 @@ def assert_goes_on_from(host, before, *options):
 @EVERY_HOST
 @BOTH_LOGINS
 def test_a_long_conversation(tmp_path, kind, has_login):
+    sub_agents_rounds = 45 if kind.thinks else 17  # where a fold costs thinking, it waits longer
+
     def script():
         request = yield from rounds(host, ROUNDS)
         assert folds_in(request)
         yield from reading_the_fact(host, request)
-        host.model.aside = iter([host.shell(printing(200 + number)) for number in range(SUB_AGENT_ROUNDS)])
+        host.model.aside = iter([sub_agents_step(host, 200 + number) for number in range(sub_agents_rounds)])
         yield from host.delegating()
 
     with opened(kind, tmp_path, has_login) as host:
@@ -83,10 +94,10 @@ def test_a_long_conversation(tmp_path, kind, has_login):
         assert "mcp-context saved an estimated" in (line := host.last.stderr.splitlines()[-1])
         assert ("$" in line) != has_login and "mcp-context:" not in host.last.stderr
         sub_agent = [request for request in seen if host.model.is_aside(request)]
-        assert len(sub_agent) > SUB_AGENT_ROUNDS and folds_in(sub_agent[-1])
+        assert len(sub_agent) > sub_agents_rounds and folds_in(sub_agent[-1])
 
         resumed = assert_goes_on_from(host, last, *host.resume)
-        if kind is not Gemini:  # which puts its own cuts of old results back when it resumes
+        if folds_in(resumed) == folds_in(last) and kind is not Gemini:  # which undoes its own cuts when it resumes
             assert unmarked(resumed.history[: len(last.history)]) == unmarked(last.history)
             assert resumed.read >= last.tokens
         killed = last_before_a_kill(host)

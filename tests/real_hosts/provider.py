@@ -6,6 +6,7 @@ It shares no code with the product, and counts tokens in its own way.
 import gzip
 import hashlib
 import json
+import sys
 import threading
 from collections import Counter
 from dataclasses import dataclass, field
@@ -126,6 +127,10 @@ class Provider(Model):
         self.is_aside, self.aside = lambda _: False, iter(())
         self.lock, self._cached = threading.Lock(), set()
 
+    def handle_error(self, *about):
+        if not isinstance(sys.exception(), ConnectionError):  # a proxy that is killed leaves one
+            super().handle_error(*about)
+
     def serve_forever(self):
         super().serve_forever(poll_interval=0.01)
 
@@ -190,7 +195,7 @@ class Handler(BaseHTTPRequestHandler):
         if api is None:
             self.server.other_paths.append(self.path)
             account = {"currentTier": {"id": "standard-tier"}, "cloudaicompanionProject": "made-up"}
-            self.send_json(*((200, account) if "/v1internal" in path else (404, {})))
+            self.send_json(*((200, account) if "/v1internal" in path and "generate" not in path else (404, {})))
             return
         body, headers = json.loads(decoded), {name.lower(): value for name, value in self.headers.items()}
         name = body.get("model") or path.rpartition("/")[2].partition(":")[0]

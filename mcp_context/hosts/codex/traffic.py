@@ -23,7 +23,7 @@ def sender_of(request: Seen) -> Sender | None:
         parent=headers.get("x-codex-parent-thread-id"),
         purpose=purpose,
         subscription=LOGIN_HEADER in headers,
-        trapped_past=_USUAL_WINDOW,
+        trapped_past=_USUAL_WINDOW if "originator" in headers else None,  # another client may name a thread too
     )
 
 

@@ -40,6 +40,8 @@ def _prepare(run: Run) -> Launch:
         remarks.append(
             "Gemini CLI takes no server for one run. For old output to fold, run `mcp-context install gemini`."
         )
+    if {"-s", "--sandbox"} & {*run.arguments} or variables.get("GEMINI_SANDBOX") or _setting("tools", "sandbox"):
+        remarks.append("A sandbox that is a container cannot reach the proxy, which listens on loopback only.")
     ours = dict.fromkeys(PROVIDERS, run.url) | launching.direct_to_loopback(variables)
     return Launch(run.arguments, ours, route, launching.network_in(variables), remarks)
 
