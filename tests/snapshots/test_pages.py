@@ -359,7 +359,7 @@ The invoice page.
                             {
                                 "image": {
                                     "format": "png",
-                                    "source": {"bytes": "iVBORw0KGgoAAAANSUhEUgAAAjAAAAGkCAIAAACgjIjw"},
+                                    "source": {"bytes": "b64decode(iVBORw0KGgoAAAANSUhEUgAAAjAAAAGkCAIAAACgjIjw)"},
                                 }
                             },
                         ],
