@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
-from mcp_context.api import limits
+from mcp_context import limits
 from mcp_context.api.options import (
     ArrayOptions,
     CompactOptions,

@@ -1,1 +1,1 @@
-"""What callers may pass: the options of each operation, their schemas and the limits."""
+"""What callers may pass: the options of each operation, and their schemas."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Required, TypeVar, ca
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
-from mcp_context.api import limits
+from mcp_context import limits
 from mcp_context.errors import InputError
 from mcp_context.formats import FORMATS
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from mcp_context.api import limits
+from mcp_context import limits
 from mcp_context.errors import InputError
 from mcp_context.formats import FORMATS
 

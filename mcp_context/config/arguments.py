@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from mcp_context.api import limits
+from mcp_context import limits
 from mcp_context.errors import InputError
 
 Rule = tuple[Callable[[Any], object], str]

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, SecretStr, ValidationError
 
-from mcp_context.api import limits
+from mcp_context import limits
 from mcp_context.config import environment
 from mcp_context.errors import InputError
 

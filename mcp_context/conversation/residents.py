@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from mcp_context.api import limits
+from mcp_context import limits
 from mcp_context.conversation.session import Session
 from mcp_context.store.records import Record
 from mcp_context.store.store import Conversation

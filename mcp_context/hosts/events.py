@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from mcp_context.api import limits
+from mcp_context import limits
 
 Event = dict[str, Any]
 """What a host tells a hook, or the hook's answer, in the host's own terms."""

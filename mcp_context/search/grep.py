@@ -5,8 +5,7 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-from mcp_context import jsontext
-from mcp_context.api import limits
+from mcp_context import jsontext, limits
 from mcp_context.errors import InputError
 from mcp_context.prompts import HOST_ARGUMENTS
 from mcp_context.search import words

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from mcp_context.api import limits
+from mcp_context import limits
 from mcp_context.search import labels
 from mcp_context.search.hits import Hit
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import re2
 
-from mcp_context import jsontext
-from mcp_context.api import limits
+from mcp_context import jsontext, limits
 from mcp_context.errors import InputError
 from mcp_context.search import required_words
 

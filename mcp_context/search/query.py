@@ -10,8 +10,7 @@ from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions, signature
 from jmespath.visitor import Options, TreeInterpreter
 
-from mcp_context import jsontext
-from mcp_context.api import limits
+from mcp_context import jsontext, limits
 from mcp_context.config.secrets import mask_secrets
 from mcp_context.errors import InputError
 from mcp_context.formats.parts import Part

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from mcp_context import jsontext
-from mcp_context.api import limits
+from mcp_context import jsontext, limits
 from mcp_context.errors import InputError
 from mcp_context.formats.parts import Part, text_of
 from mcp_context.search import labels, query

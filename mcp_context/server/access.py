@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
-from mcp_context.api import limits
+from mcp_context import limits
 from mcp_context.config.settings import Settings
 from mcp_context.errors import InputError
 

@@ -14,7 +14,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mcp_context.api import limits
+from mcp_context import limits
 from mcp_context.server import wire
 from mcp_context.server.connection import Connection
 

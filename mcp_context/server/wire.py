@@ -7,7 +7,7 @@ from mcp import types
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from mcp_context.api import limits
+from mcp_context import limits
 
 _EDGE_BYTES = 1024
 _ID = rb'"id"\s*:\s*(-?\d{1,18}|"[ !#-\[\]-~]*")'

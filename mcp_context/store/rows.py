@@ -6,8 +6,7 @@ import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple, get_args
 
-from mcp_context import jsontext
-from mcp_context.api import limits
+from mcp_context import jsontext, limits
 from mcp_context.errors import InputError, StoreError
 from mcp_context.store import packing
 from mcp_context.store.records import Kind, Record, ref_of

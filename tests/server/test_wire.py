@@ -7,7 +7,7 @@ import sys
 import pytest
 from mcp import types
 
-from mcp_context.api import limits
+from mcp_context import limits
 from mcp_context.engine import Engine
 from mcp_context.server import wire
 from tests.server.support import conversation, process, raw_stdio, raw_web, request
