@@ -1,4 +1,4 @@
-"""How `fit_context` folds below its threshold: each result once its lifetime is over, and only when that pays."""
+"""How `fit_context` folds below its threshold: each result and round once its lifetime is over, and only when that pays."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,8 +13,6 @@ from mcp_context.policy.lifetimes import Lifetimes
 from mcp_context.policy.timing import Candidate
 
 _FORESIGHT_ROUNDS = 5
-_ROUND_GRACE = 7
-"""For so many rounds, a spent round goes along with a batch, but does not bring one on."""
 
 
 def fold_expired(draft: Draft, keep_rounds: int, cache: Mapping[str, Any] | None) -> None:
@@ -73,12 +71,11 @@ def _expired(
     for round in rounds.shown if chapters.allowed(draft) else ():
         if (age := now - round.number) < keep_rounds:
             break
-        is_spent = age >= rounds.in_use_for(round) * scale and round.number not in in_use
+        is_spent = age >= rounds.lifetime(round) * scale and round.number not in in_use
         if is_spent and chapters.can_take(draft, round):
             old.append(round)
     for round in chapters.worth_listing(draft, old):
-        lifetime = max(rounds.in_use_for(round) * scale, keep_rounds) + _ROUND_GRACE * scale
-        due = max(now - round.number - lifetime + 1, 0)
+        due = now - round.number - rounds.lifetime(round) * scale + 1
         found.append(((draft.branch.entries[round.start], round.gain + round.thinking * with_thinking, due), round))
     if not any(due for (_, _, due), _ in found):
         return []

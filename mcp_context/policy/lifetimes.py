@@ -15,7 +15,7 @@ SHORTEST = 2
 _STUDIED = 3
 USUAL = 7
 _READ_BACK = 20
-LONGEST = 40
+LONGEST = 20
 
 # A model picks short excerpts of code in order to edit them, and skims long ones, which also cost more to keep.
 _CODE_TOKEN_ROUNDS = 6000

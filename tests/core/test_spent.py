@@ -49,7 +49,7 @@ def age_when_folded(rounds, which=0, then=DONE, keep_rounds=7, **options):
         (read("cart.py", code(300)), 3),
         (("lookup_order", {"id": 7}, code(40)), 7),
         (("mcp__history__read_history", {"ref": "r1"}, code(40)), 20),
-        (read("cart.py", code(5)), 40),
+        (read("cart.py", code(5)), 20),
     ],
 )
 def test_a_result_stays_for_as_long_as_its_kind_is_of_use(first, age):
@@ -67,7 +67,7 @@ def test_a_file_stays_longer_while_it_is_edited_and_goes_sooner_once_it_is_left(
     change = edit("src/cart.py", text.splitlines()[3])
     untouched = age_when_folded([read("src/cart.py", text)])
     assert age_when_folded([read("src/cart.py", text), change]) < untouched
-    assert age_when_folded([read("src/cart.py", text)], then=change) == 40 > untouched
+    assert age_when_folded([read("src/cart.py", text)], then=change) == 20 > untouched
 
 
 def test_a_read_goes_once_a_later_one_repeats_it_but_not_for_another_part_of_the_file():

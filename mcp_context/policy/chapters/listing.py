@@ -119,10 +119,11 @@ def _names(draft: Draft, leaving: list[Entry], visible: VisibleNames) -> list[st
     names: Counter[str] = Counter()
     texts, budget = [], 0.0
     for entry in leaving:
-        for each in entry.calls:
-            names.update(names_worth_listing(each.call.text))
-            texts.append(each.call.text)
-            budget += entry.facts.tokens / len(entry.calls) / _NAME_SHARE
+        # A model coins names in its reasoning too, and goes on to use them.
+        for text in (*entry.given.reading.reasoning, *(each.call.text for each in entry.calls)):
+            names.update(names_worth_listing(text))
+            texts.append(text)
+        budget += entry.facts.tokens / _NAME_SHARE
         for result in entry.results:
             shown = draft.layout.replacement_of(result)
             # A card's names were chosen already, from many more.

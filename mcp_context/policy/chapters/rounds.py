@@ -11,8 +11,9 @@ from mcp_context.conversation.kinds import Kind
 from mcp_context.formats.base import Call
 
 # In rounds.
-_AFTER_LAST_USE = 10
-_LONGEST = 60
+_SHORTEST = 10
+_AFTER_LAST_USE = 16
+_LONGEST = 160
 
 _WRITE_CHARS = 300
 """A call that is longer than this, and names a file, is taken to write to it."""
@@ -78,10 +79,10 @@ class Rounds:
             each for each in self.shown if each.start >= first and not draft.layout.hidden_by(entries[each.start])
         ]
 
-    def in_use_for(self, round: Round) -> int:
+    def lifetime(self, round: Round) -> int:
         """In rounds after its own. A model quotes its last edits to a file when it edits that again."""
         if round.writes_to is None:
-            return 0
+            return _SHORTEST
         return min(self._last_named[round.writes_to] - round.number + _AFTER_LAST_USE, _LONGEST)
 
     def _round(self, draft: Draft, start: int, stop: int) -> Round | None:
