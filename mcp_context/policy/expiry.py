@@ -1,4 +1,4 @@
-"""How `fit_context` folds below its threshold: each result and round once its lifetime is over, and only when that pays."""
+"""How `fit_context` folds below its threshold: results and rounds whose lifetime is over, and only when that pays."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -169,13 +169,13 @@ def test_opencodes_history_is_folded_around_what_is_exempt(server, model, binds,
         call = {"id": f"result {n}", "type": "tool", "tool": tool, "callID": "always the same", "state": state}
         messages.append({"info": {"role": "assistant"}, "parts": [thought, call]})
     edits = server.hook("opencode/before-request", messages=messages)
-    left = range(4, 26)
-    assert [id for id, edit in edits.items() if edit] == [f"result {n}" for n in (3, *range(26, 33 - whole))]
+    left = range(4, 23)
+    assert [id for id, edit in edits.items() if edit] == [f"result {n}" for n in (3, *range(23, 33 - whole))]
     assert {id for id, edit in edits.items() if not edit} == {
         *(f"result {n}" for n in left),
         *(f"thought {n}" for n in (range(4, 33) if binds else left)),
     }
-    assert "22 tool rounds" in edits["result 3"]["output"]
+    assert "19 tool rounds" in edits["result 3"]["output"]
     assert edits["result 3"]["time"] == {}
     assert output(3) in server.text("read_history", ref=re.search(r"ref=(\w+)", edits["result 3"]["output"])[1])
     assert not server.has("hunter2")
@@ -248,8 +248,8 @@ def test_claude_codes_rows_are_rebuilt_where_they_are_folded_and_leave_where_the
     (folded,) = rows[12]["toolResults"]
     assert folded["isError"] and "read_history(ref=" in folded["text"]
     assert rows[13]["text"] == f"{ASIDE.format(3)}\n{ASIDE.format(9)}".strip()
-    assert rows[14:] == [index for index in range(1 + 3 * 26, 100) if index % 3 != 1], "the rounds that it lists left"
-    assert "22 tool rounds" in folded["text"] and not server.has("hunter2")
+    assert rows[14:] == [index for index in range(1 + 3 * 23, 100) if index % 3 != 1], "the rounds that it lists left"
+    assert "19 tool rounds" in folded["text"] and not server.has("hunter2")
 
 
 def test_claude_code_is_left_to_summarise_when_asked_to_or_when_folding_frees_too_little(server):
