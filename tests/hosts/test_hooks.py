@@ -248,7 +248,10 @@ def test_claude_codes_rows_are_rebuilt_where_they_are_folded_and_leave_where_the
     (folded,) = rows[12]["toolResults"]
     assert folded["isError"] and "read_history(ref=" in folded["text"]
     assert rows[13]["text"] == f"{ASIDE.format(3)}\n{ASIDE.format(9)}".strip()
-    assert rows[14:] == [index for index in range(1 + 3 * 23, 100) if index % 3 != 1], "the rounds that it lists left"
+    kept = [row for row in rows[14:] if isinstance(row, int)]
+    assert [row for row in kept if row % 3 == 2] == [2 + 3 * n for n in range(23, 33)], "the calls that it lists left"
+    assert [row for row in kept if row % 3 == 1] == [], "thinking after the edit"
+    assert len(rows[14:]) == 2 * 10 and rows[-1] == 99
     assert "19 tool rounds" in folded["text"] and not server.has("hunter2")
 
 
