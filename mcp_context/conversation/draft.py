@@ -128,6 +128,7 @@ class Draft:
         """Take back this call's decisions, and those of all earlier calls but the first `keep` that made any."""
         self.decisions.withdraw(keep)
         self.thinking.take_back_removals()
+        self._derived.clear()
         self.layout.outdate(0)
 
     def cover(self, span: Span) -> None:

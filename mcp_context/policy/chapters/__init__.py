@@ -16,11 +16,10 @@ from mcp_context.conversation.draft import Draft
 from mcp_context.conversation.kinds import Kind
 from mcp_context.conversation.layout import SMALLEST_FOLD, PlacedChapter
 from mcp_context.policy.chapters import listing
-from mcp_context.policy.chapters.rounds import Round, Rounds
+from mcp_context.policy.chapters.rounds import LEAST_GAIN, Round, Rounds, is_shown, may_leave
 
 _LARGE_ROUND_TOKENS = 200
 """Such a round is worth writing a chapter again, rather than staying as the anchor of a new one."""
-_LEAST_GAIN = 150
 _MOST_MESSAGES_TO_LIST_AGAIN = 200
 
 
@@ -39,14 +38,8 @@ def rounds_of(draft: Draft) -> Rounds:
 
 
 def can_take(draft: Draft, round: Round) -> bool:
-    """Not a round that has left or is an anchor, nor a turn's first, which can only become one."""
-    if (
-        round.opens_turn
-        or round.start < draft.branch.live_from
-        or draft.layout.hidden_by(draft.branch.entries[round.start])
-    ):
-        return False
-    return all(draft.kind_of(each) is Kind.OUTPUT and not _chapter_at(draft, each) for each in round.results(draft))
+    """For one of `Rounds.shown`."""
+    return is_shown(draft, round) and may_leave(draft, round)
 
 
 def worth_listing(draft: Draft, rounds: list[Round]) -> list[Round]:
@@ -55,9 +48,9 @@ def worth_listing(draft: Draft, rounds: list[Round]) -> list[Round]:
     for _, in_turn in groupby(rounds, key=lambda round: round.turn):
         first, *rest = in_turn
         gain = sum(round.gain for round in rest)
-        if gain < _LEAST_GAIN <= gain + first.gain:  # it depends on whether the first must stay, as the anchor
+        if gain < LEAST_GAIN <= gain + first.gain:  # it depends on whether the first must stay, as the anchor
             gain += first.gain if _anchor_before(draft, first) else 0
-        worth += [first, *rest] if gain >= _LEAST_GAIN else []
+        worth += [first, *rest] if gain >= LEAST_GAIN else []
     return worth
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from mcp_context.config.calls import file_read
 from mcp_context.conversation.branch import Entry, PairedCall, Result
+from mcp_context.conversation.decisions import Chapter
 from mcp_context.conversation.draft import Draft
 from mcp_context.conversation.kinds import Kind
 from mcp_context.formats.base import Call
@@ -14,6 +15,9 @@ from mcp_context.formats.base import Call
 _SHORTEST = 10
 _AFTER_LAST_USE = 16
 _LONGEST = 160
+
+LEAST_GAIN = 150
+"""Tokens that a chapter must save in its turn."""
 
 _WRITE_CHARS = 300
 """A call that is longer than this, and names a file, is taken to write to it."""
@@ -60,7 +64,10 @@ class Rounds:
     def __init__(self) -> None:
         self.all: list[Round] = []
         self.shown: list[Round] = []
-        """Those that could leave and have not."""
+        """Those that could leave and have not. Each request reads these, so turns that save too little stay out."""
+        self._waiting: list[Round] = []
+        """Those of the last turn, until they could save enough together."""
+        self._gain_of_turn = 0
         self._last_named: dict[str, int] = {}
         """By file name, the last round in which a call named it."""
         self._read_to = 0
@@ -70,20 +77,28 @@ class Rounds:
             self._read_to = stop
             if round := self._round(draft, start, stop):
                 self.all.append(round)
-                self.shown += [round] * round.is_whole
+                self._offer(round)
         return self
 
     def forget_hidden(self, draft: Draft) -> None:
-        entries, first = draft.branch.entries, draft.branch.live_from
-        self.shown = [
-            each for each in self.shown if each.start >= first and not draft.layout.hidden_by(entries[each.start])
-        ]
+        self.shown = [each for each in self.shown if is_shown(draft, each)]
 
     def lifetime(self, round: Round) -> int:
         """In rounds after its own. A model quotes its last edits to a file when it edits that again."""
         if round.writes_to is None:
             return _SHORTEST
         return min(self._last_named[round.writes_to] - round.number + _AFTER_LAST_USE, _LONGEST)
+
+    def _offer(self, round: Round) -> None:
+        """A turn's first round never leaves: it can only become an anchor."""
+        if round.opens_turn:
+            self._waiting, self._gain_of_turn = [], 0
+        elif round.is_whole:
+            self._waiting.append(round)
+            self._gain_of_turn += max(round.gain, 0)
+            if self._gain_of_turn >= LEAST_GAIN:
+                self.shown += self._waiting
+                self._waiting = []
 
     def _round(self, draft: Draft, start: int, stop: int) -> Round | None:
         branch = draft.branch
@@ -112,6 +127,14 @@ class Rounds:
         return Round(
             start, stop, number, before.turn if before and goes_on else start, is_whole, gain, thinking, written
         )
+
+
+def is_shown(draft: Draft, round: Round) -> bool:
+    """Not one that has left, or that lists others."""
+    branch, layout = draft.branch, draft.layout
+    if round.start < branch.live_from or layout.hidden_by(branch.entries[round.start]):
+        return False
+    return not any(isinstance(layout.replacement_of(each), Chapter) for each in round.results(draft))
 
 
 def may_leave(draft: Draft, round: Round) -> bool:
