@@ -41,7 +41,16 @@ class Paths:
         self._patterns = [_Pattern(pattern) for pattern in patterns]
 
     def may_be_in(self, text: str) -> bool:
-        return any(pattern.literal in text for pattern in self._patterns)
+        return any(map(text.__contains__, self._signs))
+
+    @cached_property
+    def _signs(self) -> list[str]:
+        """The patterns' literals, but for those that hold another. Every result is searched for each."""
+        signs: list[str] = []
+        for literal in sorted({pattern.literal for pattern in self._patterns}, key=len):
+            if not any(map(literal.__contains__, signs)):
+                signs.append(literal)
+        return signs
 
     def found_in(self, text: str) -> Iterator[Span]:
         for pattern in self._patterns:
