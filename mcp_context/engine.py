@@ -110,7 +110,7 @@ class Engine:
         self.namespace = namespace
         self.keep_rounds = keep_rounds
         self._keep_messages = keep_messages
-        self._search_all = search_all
+        self.search_all = search_all
         self._summary_attempts = summary_attempts
         self.outputs = Outputs(self.store, namespace, self.policy, hint=hint, mirror=mirror, clock=clock)
         self._clock = clock
@@ -291,7 +291,7 @@ class Engine:
         """
         options = checked(GrepOptions, options)
         name = options["conversation"]
-        if name is None and options["ref"] is None and not self._search_all:
+        if name is None and options["ref"] is None and not self.search_all:
             name = self._directory.for_search()
             if name is None:
                 return grep.NOTHING_SERVED if self.store.conversations(self.namespace) else grep.NOTHING_STORED
@@ -316,7 +316,7 @@ class Engine:
 
     def conversations_in_reach(self) -> list[Conversation]:
         """What an MCP client may list: without `search_all`, only those that this engine has served it."""
-        if self._search_all:
+        if self.search_all:
             return self.conversations()
         found = (self.store.conversation(self.namespace, name) for name in self._directory.names())
         return sorted(filter(None, found), key=lambda conversation: -conversation.used)
@@ -359,7 +359,7 @@ class Engine:
         if conversation is None and cursor:
             conversation = self._directory.for_search()
         return Reach(
-            self.store, self.namespace, conversation, cursor or None, for_stranger=self._search_all, asker=asker
+            self.store, self.namespace, conversation, cursor or None, for_stranger=self.search_all, asker=asker
         )
 
     def _shrink(

@@ -8,6 +8,7 @@ from urllib.parse import quote, unquote
 from mcp import types
 
 from mcp_context import jsontext
+from mcp_context.config.secrets import mask_secrets
 from mcp_context.engine import Engine
 from mcp_context.errors import InputError, NotFound
 from mcp_context.formats.parts import Part
@@ -16,6 +17,7 @@ LIST_PAGE = 100
 CONVERSATIONS = "history://conversations"
 JSON = "application/json"
 JSON_LINES = "application/jsonl"
+_URI_LIST = "text/uri-list"
 
 _CONVERSATION_URI = re.compile(CONVERSATIONS + r"/([^?]+)(?:\?page=([1-9][0-9]{0,8}))?")
 _RESULT_URI = re.compile(r"history://results/(.+)")
@@ -53,6 +55,15 @@ def listing(engine: Engine, cursor: str | None) -> types.ListResourcesResult:
 
 
 def read(engine: Engine, uri: str) -> list[Contents]:
+    """Hosts let their models read resources, and with `search_all` the model may be any conversation's."""
+    contents = _originals(engine, uri)
+    for each in contents if engine.search_all else ():
+        if isinstance(each, types.TextResourceContents) and uri != CONVERSATIONS and each.mime_type != _URI_LIST:
+            each.text = mask_secrets(each.text)
+    return contents
+
+
+def _originals(engine: Engine, uri: str) -> list[Contents]:
     if uri == CONVERSATIONS:
         return [_text(uri, JSON, _conversations(engine))]
     if match := _CONVERSATION_URI.fullmatch(uri):
@@ -61,7 +72,7 @@ def read(engine: Engine, uri: str) -> list[Contents]:
         except UnicodeDecodeError:
             raise InputError("The conversation's id in this URI is not percent-encoded UTF-8.") from None
         page = engine.originals(name, int(match[2] or 1))
-        more = [_text(uri, "text/uri-list", f"{_uri(name)}?page={page.next_page}")] if page.next_page else []
+        more = [_text(uri, _URI_LIST, f"{_uri(name)}?page={page.next_page}")] if page.next_page else []
         return [_text(uri, JSON_LINES, page.text), *more]
     if match := _RESULT_URI.fullmatch(uri):
         return [_part(uri, part) for part in engine.original(match[1])]
