@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 from mcp_context import formats, jsontext
 from mcp_context.config.policy import is_retrieval
-from mcp_context.conversation import privacy, render, tokens
+from mcp_context.conversation import embedded_privacy, privacy, render, tokens
 from mcp_context.conversation.branch import Entry, PairedCall, SentBackSpan
 from mcp_context.conversation.decisions import Abridgement, Replacement, Span
 from mcp_context.conversation.draft import Draft
@@ -20,6 +20,7 @@ from mcp_context.conversation.pointers import FOLDED
 from mcp_context.formats.base import Content, Format, Message, Reading, Slot, put
 from mcp_context.formats.markers import markers_in, without_markers
 from mcp_context.formats.parts import Part, text_of
+from mcp_context.formats.provider_run import Piece
 from mcp_context.formats.thinking import signed_blocks, without_thinking
 from mcp_context.store.records import new_ref
 
@@ -100,11 +101,14 @@ class Catalogue:
         given = incoming.parsed
         paired = self._branch.pair(given.reading)
         results: dict[ResultFacts, Replacement | None] = {}
+        pieces = self._private_pieces(given)
         for slot, call in zip(given.reading.slots, paired, strict=True):
-            result, sent_back = self._result_for(given.format, slot, call, results, earlier)
+            is_withheld = any(piece.path == slot.path for piece in pieces)
+            result, sent_back = self._result_for(given.format, slot, call, results, earlier, is_withheld)
             self._spare_results.take(result)
             results[result] = sent_back
-        facts, abridgement = self._abridged(given.reading, tuple(results)) or (self._message_for(given, results), None)
+        abridged = self._abridged(given.reading, tuple(results))
+        facts, abridgement = abridged or (self._message_for(given, results, pieces), None)
         self._spare_messages.take(facts)
         self._draft.thinking.note_given(facts, with_thinking=given.has_thinking)
         return self._branch.push(facts, given, incoming.possible_formats, paired, list(results.values()), abridgement)
@@ -157,14 +161,30 @@ class Catalogue:
         found = by_text.get(reading.said[0].text) if by_text and reading.said else None
         return found if found and found[0] not in self._branch.entry_of and found[0].results == results else None
 
-    def _message_for(self, given: Parsed, sent_back: dict[ResultFacts, Replacement | None]) -> MessageFacts:
+    def as_stored(self, given: Parsed) -> Message:
+        """Of a message that has no results, and no calls to the host."""
+        return embedded_privacy.blanked(self._draft.policy, given, self._private_pieces(given), None)
+
+    def _private_pieces(self, given: Parsed) -> list[Piece]:
+        earlier = self._branch.entries if self.has_unstored else ()
+        return embedded_privacy.private_pieces(self._draft.policy, given, earlier)
+
+    def _message_for(
+        self, given: Parsed, sent_back: dict[ResultFacts, Replacement | None], pieces: list[Piece]
+    ) -> MessageFacts:
         results = tuple(sent_back)
         earlier = self._branch.entries if self.has_unstored else ()
         private_calls = privacy.private_calls(self._draft.policy, given.reading, earlier)
-        self.has_unstored |= bool(private_calls)
-        message, _, reading, has_thinking = original = privacy.blanked(given, private_calls, results)
+        before = self._branch.entries[-1] if self._branch.entries else None
+        message = embedded_privacy.blanked(self._draft.policy, given, pieces, before)
+        is_blanked = message is not given.message
+        self.has_unstored |= is_blanked or bool(private_calls)
+        original = privacy.blanked(parse(message, given.format) if is_blanked else given, private_calls, results)
+        message, _, reading, has_thinking = original
         bare = skeleton(without_thinking(message) if has_thinking else message, reading.slots)
         key = _digest(jsontext.compact_sorted(without_markers(bare, plain_text=True)), *(r.ref for r in results))
+        if is_blanked:  # or it would take the size of another that is blanked alike
+            key = _digest(key, str(len(given.reading.text())))
         thinking = _digest(jsontext.compact_sorted(signed_blocks(message))) if has_thinking else ""
         # Once blanked, a private call looks like one without arguments, whose result would be stored.
         if known := self._spare_messages.find(
@@ -196,6 +216,7 @@ class Catalogue:
         call: PairedCall | None,
         taken: dict[ResultFacts, Replacement | None],
         earlier: EarlierAnswers,
+        is_withheld: bool,
     ) -> tuple[ResultFacts, Replacement | None]:
         """With what the slot holds in its place, if that is a replacement."""
 
@@ -208,7 +229,7 @@ class Catalogue:
             return ours
         made = call.call if call else slot.own_call
         asked = (made.id, made.tool, made.text) if made else (slot.call_id, slot.tool, "")
-        if private := privacy.is_private_result(self._draft.policy, slot, call, text):
+        if private := is_withheld or privacy.is_private_result(self._draft.policy, slot, call, text):
             # The key is stored, so it must not confirm a guess at the text.
             asked, size = (*asked[:2], str(len(text))), tokens.count_parts(parts)
             content, self.has_unstored = privacy.blanked_content(format, content), True

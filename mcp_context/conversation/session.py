@@ -306,7 +306,7 @@ class Session:
         """The messages that the chapters in the array leave out, each by the one before it."""
         for each in incoming:
             given = each.parsed
-            if spared and _same_but_for_markers(spared[0].facts.original.message, given.message):
+            if spared and _same_but_for_markers(spared[0].facts.original.message, catalogue.as_stored(given)):
                 entry = spared.pop(0)
                 branch.move_markers(entry, given)
                 tokens = entry.facts.tokens

@@ -106,7 +106,7 @@ def _note(draft: Draft, round: Round, visible: VisibleNames, recent_rounds: int)
             words = [call.call.id[:_ID_CHARS], failed, draft.pointer.to(result.facts.ref), *names]
             items.append(" ".join(filter(None, words)))
     # What the model said along with its calls is how it takes notes, so that stays.
-    said = [text for entry in round if (text := text_of(entry.given.reading.said)).strip()]
+    said = [text for entry in round if (text := text_of(entry.facts.original.reading.said)).strip()]
     text = "\n".join([*said, f"{FOLDED}{counts}: {'; '.join(items)}]"])
     message = jsontext.with_well_formed_strings(draft.format.note(text, [entry.given.message for entry in round]))
     size, _ = tokens.count_own(draft.format.read(message))

@@ -4,6 +4,7 @@ from mcp_context.conversation import tokens
 from mcp_context.conversation.branch import Entry, Result
 from mcp_context.conversation.decisions import Abridgement, Cut
 from mcp_context.conversation.draft import Draft
+from mcp_context.conversation.privacy import WITHHELD
 from mcp_context.formats.parts import text_of
 from mcp_context.policy.arrival import cut_to_tokens
 
@@ -18,7 +19,14 @@ def cut_message(draft: Draft, entry: Entry, most_tokens: float) -> None:
         media, shown = 0, draft.layout.abridgement_of(entry)
     keeps_media = not shown or shown.keeps_media
     remark = "" if keeps_media else f"\n{_media_remark(draft, entry.facts.ref)}"
-    if cut := cut_to_tokens(draft, text, entry.facts.ref, entry.facts.tokens, most_tokens - media):
+    size = entry.facts.tokens
+    if WITHHELD in text:
+        # No part of what is private can stay, since replacements are stored.
+        remark += f"\n[Private text left out to fit the request. The rest: {draft.pointer.to(entry.facts.ref)}]"
+        if (size := tokens.count(text)) <= most_tokens - media:
+            _abridge(draft, entry, text + remark, keeps_media=keeps_media)
+            return
+    if cut := cut_to_tokens(draft, text, entry.facts.ref, size, most_tokens - media):
         _abridge(draft, entry, cut + remark, keeps_media=keeps_media)
 
 

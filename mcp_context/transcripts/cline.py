@@ -6,11 +6,8 @@ They are given the calls and results that they mean, so that a result is found b
 import re
 from typing import Any
 
+from mcp_context.conversation.text_results import ANSWERED_BY_THE_USER, CLINES_HEADING, xml_arguments
 from mcp_context.transcripts.transcript import Messages, blocks_in
-
-_HEADING = re.compile(r"\[([a-z_]+)( [^\n]*(?:\n(?!\[)[^\n]*){0,200}?)?\] Result:\n?")
-_ARGUMENT = re.compile(r"<(\w{1,40})>\n?(.*?)\n?</\1>", re.DOTALL)
-_ANSWERED_BY_THE_USER = ("attempt_completion", "ask_followup_question", "plan_mode_respond")
 
 
 def make_results_native(messages: Messages) -> int:
@@ -43,8 +40,8 @@ def _has_text_result(reply: dict[str, Any]) -> bool:
 
 
 def _heading_of(block: dict[str, Any]) -> re.Match[str] | None:
-    heading = _HEADING.match(text) if isinstance(text := block.get("text"), str) else None
-    return heading if heading and heading[1] not in _ANSWERED_BY_THE_USER else None
+    heading = CLINES_HEADING.match(text) if isinstance(text := block.get("text"), str) else None
+    return heading if heading and heading[1] not in ANSWERED_BY_THE_USER else None
 
 
 def _is_awaited(block: dict[str, Any], result: dict[str, Any]) -> bool:
@@ -59,5 +56,5 @@ def _take_call(said: list[dict[str, Any]], tool: str) -> dict[str, str]:
         inside, closed, after = following.partition(f"</{tool}>")
         if closed:
             said[index] = block | {"text": (before + after).strip()}
-            return dict(_ARGUMENT.findall(inside))
+            return xml_arguments(inside)
     return {}

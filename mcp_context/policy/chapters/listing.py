@@ -76,7 +76,7 @@ def _lines(leaving: list[Entry], speech_chars: int | None = None) -> list[_Line]
     for entry in leaving:
         thoughts = map(str.strip, entry.given.reading.reasoning) if entry.given.format.titles_its_reasoning else ()
         lines += (_Line(f"thought: {thought[:_TITLE_CHARS].splitlines()[0]}…", []) for thought in thoughts if thought)
-        if said := text_of(entry.given.reading.said).strip():
+        if said := text_of(entry.facts.original.reading.said).strip():
             clipped = said if speech_chars is None or len(said) <= speech_chars else f"{said[:speech_chars]}…"
             lines.append(_Line(f"said: {clipped}", []))
         told = []
