@@ -31,7 +31,7 @@ async def main():
         print(f"The first test run now reads:\n{folded['messages'][folded['first_changed']]['content']}")
 
         print(f"\n2. The user asks: {messages[-1]['content']} The model calls grep_history")
-        hits = await call(client, "grep_history", pattern="AssertionError: assert")
+        hits = await call(client, "grep_history", pattern="^FAILED")
         print(hits)
 
         print("\n3. The model calls read_history")

@@ -62,5 +62,5 @@ def test_the_demo_folds_a_fact_away_and_reads_it_back():
     printed = subprocess.run([sys.executable, demo], capture_output=True, encoding="utf-8", check=True).stdout
     before, after = (int(number.replace(",", "")) for number in re.findall(r"Tokens \w+: +([\d,]+)", printed))
     assert after < before / 2
-    fact = "assert '2.97' == '2.98'"
+    fact = "test_total_matches_the_ledger[1073]"
     assert [fact in step for step in re.split(r"\n\d\. ", printed)] == [False, True, True]
