@@ -205,7 +205,8 @@ class TestRetrievalWorks:
                 assert original_text(other, ref) == output(0)
 
     def test_what_the_model_read_back_is_shown_whole_under_any_prefix(self, engine, dialect):
-        messages = dialect.conversation(1, lines=150, tool="mcp__context__read_history")
+        read = Use("back", output(0, 150), tool="mcp__context__read_history", arguments={"ref": "r1"})
+        messages = dialect.opening() + dialect.round(read)
         assert engine.fit_context(messages, max_bytes=1000).messages == messages
 
     def test_a_host_without_the_retrieval_tools_can_drop_the_hint(self, dialect):

@@ -141,7 +141,7 @@ async def test_an_unknown_tool_is_a_protocol_error_that_lists_the_tools(client):
 
 
 async def test_a_crash_shows_the_caller_none_of_its_text(client, engine, monkeypatch):
-    monkeypatch.setattr(engine, "grep_history", lambda pattern: {}["another caller's secret"])
+    monkeypatch.setattr(engine, "grep_history", lambda pattern, asker: {}["another caller's secret"])
     text = await error_of(client, "grep_history", pattern="x")
     assert "KeyError" in text and "secret" not in text
 
@@ -149,13 +149,13 @@ async def test_a_crash_shows_the_caller_none_of_its_text(client, engine, monkeyp
 async def test_a_slow_call_does_not_hold_up_the_others(client, engine, monkeypatch):
     started, released = threading.Event(), threading.Event()
 
-    def slow_search(pattern):
+    def slow_search(pattern, asker):
         started.set()
         return "released" if released.wait(20) else "the other call never ran"
 
     monkeypatch.setattr(engine, "grep_history", slow_search)
     search = asyncio.create_task(call(client, "grep_history", pattern="x"))
-    await asyncio.to_thread(started.wait)
+    assert await asyncio.to_thread(started.wait, 20)
     await call(client, "fold_history", messages=conversation(1))
     released.set()
     assert await search == "released"
