@@ -2,8 +2,9 @@
 
 import asyncio
 import json
+import re
 
-from tests.client.provider import FACT, TASK, Reader, log_page
+from tests.client.provider import FACT, FACT_ROUND, TASK, WINDOW, ChapterReader, Reader, log_page
 
 GPT, CLAUDE = "gpt-5.2", "claude-opus-5-6"
 SYSTEM = "You are a careful build engineer."
@@ -151,3 +152,16 @@ def finishes(agent, provider, client, *, rounds, **options):
     assert provider.served == rounds + 3 + provider.summarized
     if agent in ON_CLAUDE:  # removing all thinking every time would also get past the provider
         assert provider.thinking_kept > rounds / 2
+
+
+def reads_a_chapter(agent, provider, client):
+    """The round with the fact leaves, call and all, and the model gets both back by the ref that is listed."""
+    provider.script = ChapterReader(rounds=20)
+
+    assert agent(client, lines=12, context_window=WINDOW, cache={"warm": False}) == f"The passphrase is {FACT}."
+
+    *_, before, after = (json.dumps(request).replace('\\"', '"') for request in provider.requests)
+    pages_called = set(map(int, re.findall(r'"page": ?(\d+)', before)))
+    assert 20 in pages_called and FACT_ROUND not in pages_called and FACT not in before
+    assert f"\\npage: {FACT_ROUND}\\n" in after
+    assert (provider.summarized, provider.refused) == (0, {})

@@ -78,7 +78,20 @@ class Reader:
         if hit and self.step == self.rounds + 2:
             return Say(calls=[("read_history", {"ref": hit[1], "line": int(hit[2]), "lines": int(hit[3])})])
         found = re.search(r"it is: ([a-z ]+)", last)
+        if not found:
+            print(f"The model last read: {last[:500]}")  # shown if the test fails
         return Say(f"The passphrase is {found[1]}." if found else "I found no passphrase.")
+
+
+class ChapterReader(Reader):
+    """In place of a search, it opens the round with the fact by the ref that a chapter lists for it."""
+
+    def __call__(self, api, body):
+        say = super().__call__(api, body)
+        if self.step != self.rounds + 1:
+            return say
+        listed = re.search(rf"- read_log {FACT_ROUND} [^\\]*?ref=(\w+)", json.dumps(body))
+        return Say(calls=[("read_history", {"ref": listed[1]})]) if listed else Say("No chapter lists that round.")
 
 
 def _arguments(schema, page):

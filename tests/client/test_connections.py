@@ -12,7 +12,7 @@ import pytest
 from mcp_context import AsyncClient, Client, Engine, InputError, NotFound
 from mcp_context.client import ConnectionFailed
 from tests.client.histories import PIXEL, history, round_of, with_image
-from tests.client.loops import finishes, openai_chat
+from tests.client.loops import finishes, openai_chat, reads_a_chapter
 from tests.client.provider import FACT, log_page
 from tests.server.support import web
 
@@ -40,6 +40,10 @@ def test_a_run_with_summaries_finishes(any_client, provider):
     finishes(openai_chat, provider, any_client, rounds=8, lines=12, summarize_at_tokens=1800)
 
     assert provider.summarized > 0
+
+
+def test_a_call_that_left_is_read_back_through_its_chapter(any_client, provider):
+    reads_a_chapter(openai_chat, provider, any_client)
 
 
 def test_a_reply_of_several_megabytes_arrives(any_client):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.client.loops import FRAMEWORKS, SDKS, finishes
+from tests.client.loops import FRAMEWORKS, SDKS, finishes, reads_a_chapter
 from tests.client.provider import FACT, WINDOW, Reader
 
 every_agent = pytest.mark.parametrize("agent", SDKS + FRAMEWORKS)
@@ -14,6 +14,11 @@ def test_a_run_goes_on_after_a_summary_and_gets_back_what_it_replaced(agent, pro
     finishes(agent, provider, client, rounds=14, lines=12, summarize_at_tokens=2500)
 
     assert provider.summarized > 0
+
+
+@every_agent
+def test_a_call_that_left_is_read_back_through_its_chapter(agent, provider, client):
+    reads_a_chapter(agent, provider, client)
 
 
 @every_agent
