@@ -67,11 +67,11 @@ def folds_in(request):
 
 
 def assert_goes_on_from(host, before, *options):
-    """The folds keep their bytes, and the thinking that was sent is sent again."""
+    """Folds that were made anew would have other refs. A chapter that falls due just now may replace the latest."""
     start = len(host.model.seen)
     host.run(rounds(host, 1, start=500), *options)
     first = host.model.seen[start]
-    assert len(set(folds_in(before)) & set(folds_in(first))) >= 0.9 * len(folds_in(before)) > 0
+    assert folds_in(first)[0] == folds_in(before)[0]
     assert first.tokens < 1.2 * before.tokens
     return first
 
