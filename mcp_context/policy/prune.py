@@ -44,11 +44,16 @@ def plan(draft: Draft, results: Iterable[Result], target: float, at_least: int =
     count, planned, excess = 0, Plan(), draft.tokens - target
     while count < len(results) and (count < at_least or excess > 0):
         # No card saves more than its whole result, so this never takes one too many.
-        while count < len(results) and (count < at_least or excess > 0):
-            excess -= draft.layout.tokens_of(results[count])
+        start, least_excess = count, excess
+        while count < len(results) and (count < at_least or least_excess > 0):
+            least_excess -= draft.layout.tokens_of(results[count])
             count += 1
-        planned = cards.write_cards(draft, results[:count], RECENT_ROUNDS)
-        excess = draft.tokens - plans.gain_of(draft, planned) - target
+        planned = cards.write_cards(draft, results[start:count], RECENT_ROUNDS)
+        excess -= plans.gain_of(draft, planned)
+        # Cards list the names that leave with the others, so they are written again together, but only at the end.
+        if start and (excess <= 0 or count == len(results)):
+            planned = cards.write_cards(draft, results[:count], RECENT_ROUNDS)
+            excess = draft.tokens - plans.gain_of(draft, planned) - target
     return planned
 
 
