@@ -42,10 +42,14 @@ def result_facts(
     parts: list[Part],
     *,
     size: int | None,
+    media: int | None = None,
     foreign: str | None,
     private: bool,
 ) -> ResultFacts:
-    text, media = text_of(parts), tokens.count_parts([part for part in parts if part.kind == "media"])
+    """`size` and `media` are in tokens, and are counted here unless they are given."""
+    text = text_of(parts)
+    if media is None:
+        media = tokens.count_parts([part for part in parts if part.kind == "media"])
     if size is None:
         size = media + tokens.count_parts([part for part in parts if part.kind != "media"])
     pinned = (bool(foreign) and text.startswith(FOLDED)) or any(part.kind == "opaque" for part in parts)

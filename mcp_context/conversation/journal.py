@@ -115,6 +115,7 @@ def _result_meta(result: Result, slot: Slot) -> ResultMeta:
         "round": _round_of(result.entry),
         "key": facts.key,
         "tokens": facts.tokens,
+        "media_tokens": facts.media_tokens,
         "foreign": facts.foreign or "",
         "private": facts.private,
     }
@@ -129,6 +130,7 @@ def _stored_result(record: Record) -> ResultFacts:
         record.body,
         record.parts(),
         size=meta["tokens"],
+        media=meta.get("media_tokens"),
         foreign=meta.get("foreign"),
         private=meta.get("private", False),
     )

@@ -78,6 +78,8 @@ class ResultMeta(_FromArray, OutputMeta):
 
     call_id: NotRequired[str]
     """The start of the id that pairs it with its call; empty in a format that has none."""
+    media_tokens: NotRequired[int]
+    """How much of its size is media. Where it is absent, as in format 1, the media is measured again."""
     private: NotRequired[bool]
     """Its content is not stored, only a word that says so."""
 
