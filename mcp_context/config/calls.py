@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, Literal
 
 Purpose = Literal["code", "prose", "output", "other"]
@@ -31,7 +32,7 @@ def file_read(tool: str, arguments: Any) -> str | None:
     if not isinstance(arguments, dict):
         return None
     command = command_of(arguments)
-    if re.search(_READERS, tool) or command == "view":
+    if _is_among(_READERS, tool) or command == "view":
         return next((arguments[key] for key in _PATH_KEYS if isinstance(arguments.get(key), str)), tool)
     found = re.fullmatch(_SHELL_READ, command) if 0 < len(command) < _COMMAND_CHARS else None
     return found[1].strip("'\"") if found else None
@@ -47,21 +48,26 @@ def purpose_of(tool: str, arguments: Any) -> tuple[Purpose, str | None]:
         return "prose" if file.lower().endswith(_PROSE) else "code", file.replace("\\", "/").rpartition("/")[2] or None
     if not isinstance(arguments, dict):
         return "other", None
-    if re.search(_SEARCHERS, tool):
+    if _is_among(_SEARCHERS, tool):
         with_context = any(arguments.get(key) for key in ("-A", "-B", "-C", "context"))
         return "code" if with_context else "output", None
-    if re.search(_SHELLS, tool):
+    if _is_among(_SHELLS, tool):
         command = command_of(arguments)[:_COMMAND_CHARS]
         return "code" if "<<" not in command and re.search(_SHOWS_CODE, command) else "output", None
     return "other", None
 
 
 def is_shell(tool: str) -> bool:
-    return bool(re.search(_SHELLS, tool))
+    return _is_among(_SHELLS, tool)
 
 
 def lists_files(tool: str) -> bool:
-    return bool(re.search(_LISTERS, tool))
+    return _is_among(_LISTERS, tool)
+
+
+@lru_cache(maxsize=1024)
+def _is_among(tools: str, tool: str) -> bool:
+    return bool(re.search(tools, tool))
 
 
 def folder_after(tool: str, commands: Iterable[str]) -> str:

@@ -53,7 +53,7 @@ class Policy:
         return wider
 
     def keeps_whole(self, tool: str) -> bool:
-        return is_named(tool, self.keep_tools)
+        return bool(self.keep_tools) and is_named(tool, self.keep_tools)
 
     def instruction_key(self, tool: str, arguments: Any, text: str) -> str | None:
         """For a call whose result the model goes on obeying: a key that it shares with the copies that replace it."""

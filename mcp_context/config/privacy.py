@@ -60,7 +60,7 @@ def call_opens(paths: Paths, tool: str, arguments: Any) -> bool:
 
 
 def result_quotes(paths: Paths, text: str) -> bool:
-    if not paths.may_be_in(text.lower()):
+    if not (text and paths.may_be_in(text.lower())):
         return False
     text = plain(re.sub(_COLOUR, "", _unescaped(text)))
     return any(_is_source(text, span) and paths.covers(text, span, in_code=False) for span in paths.found_in(text))

@@ -1,6 +1,7 @@
 """The message formats, and how to tell them apart."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from mcp_context.errors import InputError
@@ -45,6 +46,7 @@ def detect(messages: Sequence[Any], named: str | None = None) -> Format:
     return first_of(possible)
 
 
+@cache
 def first_of(possible: frozenset[str]) -> Format:
     """Where several formats are possible, they all read the array alike."""
     return next(each for name, each in FORMATS.items() if name in possible)

@@ -8,7 +8,6 @@ from mcp_context.config.calls import file_read
 from mcp_context.conversation.branch import Entry, PairedCall, Result
 from mcp_context.conversation.decisions import Chapter
 from mcp_context.conversation.draft import Draft
-from mcp_context.conversation.kinds import Kind
 from mcp_context.formats.base import Call
 
 # In rounds.
@@ -52,7 +51,7 @@ class Round:
         return draft.branch.entries[self.start : self.stop]
 
     def results(self, draft: Draft) -> list[Result]:
-        return [result for entry in self.entries(draft) for result in entry.results]
+        return [result for entry in draft.branch.entries[self.start : self.stop] for result in entry.results]
 
     def calls(self, draft: Draft) -> list[PairedCall]:
         return [call for entry in self.entries(draft) for call in entry.calls]
@@ -134,12 +133,12 @@ def is_shown(draft: Draft, round: Round) -> bool:
     branch, layout = draft.branch, draft.layout
     if round.start < branch.live_from or layout.hidden_by(branch.entries[round.start]):
         return False
-    return not any(isinstance(layout.replacement_of(each), Chapter) for each in round.results(draft))
+    return Chapter not in map(type, map(layout.replacement_of, round.results(draft)))
 
 
 def may_leave(draft: Draft, round: Round) -> bool:
     """By what can change from call to call."""
-    return all(draft.kind_of(result) is Kind.OUTPUT for result in round.results(draft))
+    return not any(map(draft.is_kept, round.results(draft)))
 
 
 def _steps(entries: list[Entry], position: int) -> Iterator[tuple[int, int]]:
