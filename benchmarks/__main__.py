@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks import corpus
 
-PARTS = ["replays", "wire", "features", "edges", "hooks", "search"]
+PARTS = ["replays", "growth", "wire", "features", "edges", "hooks", "search"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("transcripts", type=Path, help="a folder of message arrays, or of Claude Code or Codex logs")

@@ -8,7 +8,7 @@ import os
 import shutil
 from importlib.resources import files
 
-from benchmarks.table import timed
+from benchmarks.table import clocked
 from mcp_context.formats.base import put
 from mcp_context.formats.parts import text_of
 
@@ -27,7 +27,7 @@ def ours(engine, tool, transcript):
     options = transcript.options | ({"context_window": WINDOW} if tool == "fit_context" else {})
 
     def shrink(messages):
-        took, reply = timed(getattr(engine, tool), messages, conversation=f"{tool}/{transcript.name}", **options)
+        took, reply = clocked(getattr(engine, tool), messages, conversation=f"{tool}/{transcript.name}", **options)
         return took, reply.messages
 
     return shrink
@@ -40,7 +40,7 @@ def headroom(transcript):
     model = {"openai": "gpt-4o", "anthropic": "claude-opus-4-6"}.get(transcript.format.name)
 
     def shrink(messages):
-        took, result = timed(compress, messages, model=model, model_limit=WINDOW)
+        took, result = clocked(compress, messages, model=model, model_limit=WINDOW)
         return took, result.messages
 
     return shrink if model else None
@@ -58,10 +58,10 @@ def langchain(transcript, *, edit_only=False, **settings):
     def shrink(messages):
         given = converted[: ends[len(messages)]]
         if edit_only:
-            took, edited = timed(edit.apply, given, count_tokens=count_tokens_approximately)[0], given
+            took, edited = clocked(edit.apply, given, count_tokens=count_tokens_approximately)[0], given
         else:
             request = ModelRequest(model=None, messages=given)
-            took, edited = timed(middleware.wrap_model_call, request, lambda request: request.messages)
+            took, edited = clocked(middleware.wrap_model_call, request, lambda request: request.messages)
         sent = list(messages)
         for message, (index, slot) in zip(edited, homes, strict=False):
             if slot and message.response_metadata:

@@ -38,7 +38,7 @@ def run(corpus, folder):
     rows.append((f"{_OURS}, on Headroom's files", [meters[_OURS][each] for each in meters[_HEADROOM]]))
     scored = ([name, len(pairs), *(getattr(score(pairs), measure) for measure in _MEASURES)] for name, pairs in rows)
     table.show("Savings", ["Rule", "Files", *_MEASURES], scored)
-    header = ["Rule", "Median ms", "Mean ms", "99th percentile ms", f"Median / {_OURS}'s"]
+    header = ["Rule", "Median CPU ms", "Mean", "99th percentile", f"Median / {_OURS}'s", "Median elapsed ms"]
     table.show("One more round, in process", header, (_speed(name, times) for name in times))
 
 
@@ -48,5 +48,7 @@ def _next_of(replies, _request):
 
 def _speed(name, times):
     own, ours = ([took for each in times[name] for took in times[rule][each]] for rule in (name, _OURS))
-    median = statistics.median(own)
-    return [name, median, statistics.mean(own), statistics.quantiles(own, n=100)[-1], median / statistics.median(ours)]
+    cpu = [took.cpu for took in own]
+    median, slowest = statistics.median(cpu), statistics.quantiles(cpu, n=100)[-1]
+    ratio = median / statistics.median(took.cpu for took in ours)
+    return [name, median, statistics.mean(cpu), slowest, ratio, statistics.median(took.elapsed for took in own)]

@@ -1,6 +1,14 @@
 """Timing calls, and printing figures as Markdown."""
 
 import time
+from typing import NamedTuple
+
+
+class Took(NamedTuple):
+    """Milliseconds. CPU time leaves out the wait for the disk, and holds up better beside other work."""
+
+    elapsed: float
+    cpu: float
 
 
 def timed(call, *arguments, **options):
@@ -8,6 +16,13 @@ def timed(call, *arguments, **options):
     start = time.perf_counter()
     outcome = call(*arguments, **options)
     return 1000 * (time.perf_counter() - start), outcome
+
+
+def clocked(call, *arguments, **options):
+    """As `timed`, by both clocks."""
+    start = time.process_time()
+    elapsed, outcome = timed(call, *arguments, **options)
+    return Took(elapsed, 1000 * (time.process_time() - start)), outcome
 
 
 async def timed_async(awaitable):
