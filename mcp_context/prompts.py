@@ -49,7 +49,7 @@ def model_tools(*, bound: bool = False) -> list[ModelTool]:
             "read_history",
             "Read the original of a folded or cut result, or a round's calls and results. A long one comes in pages; "
             "to count or filter JSON, pass `query`.",
-            input_schema(ReadOptions, ref={"type": "string", "description": "From a placeholder, gap or search hit."}),
+            input_schema(ReadOptions, ref={"type": "string", "description": "From a placeholder, gap, list or hit."}),
         ),
     ]
     if bound:

@@ -152,7 +152,7 @@ class GrepOptions(TypedDict, total=False):
         Field(default="regex", description="`words`: in any order or form, best first."),
     ]
     context: Annotated[int, Field(default=0, ge=0, le=50, description="Lines around each hit.")]
-    ref: Annotated[str | None, _optional("Search this result only.")]
+    ref: Annotated[str | None, _optional("Search this result or round only.")]
     tool: Annotated[str | None, _optional("Search this tool's results only.")]
     conversation: Annotated[ConversationId | None, Field(default=None)]
     cursor: AskingCursor

@@ -15,6 +15,7 @@ _EXIT = re.compile(
     r"(?im)^\[?(?:(?:process|command) (?:exited|finished) with (?:exit )?code|exit code:?|<returncode>) ?(-?\d{1,3})\b"
 )
 _EXIT_WITHIN = 300
+_TOOLS_CHARS = 80
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 _LAST_DATE = 32_000_000_000
 
@@ -32,7 +33,11 @@ def of_original(source: Source, now: float) -> str:
 
 def of_hit(source: Source) -> str:
     label = _HOW_IT_RAN.sub("", of_call(source))
-    text = "" if source.record.kind == "message" else source.record.text()
+    if source.record.kind == "message":
+        # Or a line that the model wrote to a file would pass for something that it said.
+        tools = ", ".join(dict.fromkeys(call.tool for call in source.record.calls()))
+        return f"{label} calling {source.shown(jsontext.well_formed(tools))[:_TOOLS_CHARS]}" if tools else label
+    text = source.record.text()
     # A host states it in the first lines or in the last.
     found = _EXIT.search(text, 0, _EXIT_WITHIN) or _EXIT.search(text, max(len(text) - _EXIT_WITHIN, 0))
     return f"{label}, exit {found[1]}" if found else label

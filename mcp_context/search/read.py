@@ -9,11 +9,12 @@ from mcp_context.errors import InputError
 from mcp_context.formats.parts import Part, text_of
 from mcp_context.search import labels, query
 from mcp_context.search.reach import Reach, Source
-from mcp_context.search.search import opened
-from mcp_context.store.records import Record, call_label
+from mcp_context.search.search import answers, opened, results_of
+from mcp_context.store.records import Record
 
 _FRAME_BYTES = 240
 _LEAST_BYTES = 1000
+_MOST_CHOICES = 20
 
 
 class Page(NamedTuple):
@@ -23,8 +24,10 @@ class Page(NamedTuple):
 
 def page(reach: Reach, ref: str, options: Mapping[str, Any], now: float) -> Page:
     source = opened(reach, ref)
-    record, heading = source.record, labels.of_original(source, now)
     if (asked := options["query"]) is not None:
+        source = _result_to_query(reach, source)
+    record, heading = source.record, labels.of_original(source, now)
+    if asked is not None:
         answer = query.answer(record.parts(), asked, masked=source.is_masked)
         call = jsontext.well_formed(f"ref={ref}, query={jsontext.compact(asked)}")
         return Page(_part(answer.text, f"{heading}, {answer.summary}", "", call, options), [])
@@ -43,26 +46,36 @@ def page(reach: Reach, ref: str, options: Mapping[str, Any], now: float) -> Page
     return Page(_part(text, heading, listed, f"ref={ref}", options), [p for p in media if _is_inline_image(p)])
 
 
+def _result_to_query(reach: Reach, source: Source) -> Source:
+    results = results_of(reach, source)
+    if len(results) > 1:
+        choices = "".join(f"\n{labels.of_call(each)}: ref={each.record.ref}" for each in results[:_MOST_CHOICES])
+        more = "\nLeave `query` out to see the others." * (len(results) > _MOST_CHOICES)
+        raise InputError(f"This round has {len(results)} results. Pass `query` with the ref of one:{choices}{more}")
+    return results[0] if results else source
+
+
 def _rest_of_round(reach: Reach, message: Source) -> Iterator[str]:
-    """The results, and any calls of the round that its format keeps in messages of their own."""
-    for each in reach.round_of(message):
+    """Its own results, and then any calls and results of the round that its format keeps in messages of their own."""
+    round, own = reach.round_of(message), {each.record.seq for each in results_of(reach, message)}
+    is_only_call = len(round) == 2
+    for each in sorted(round, key=lambda each: each.record.seq not in own):
         record = each.record
         if record.kind == "result":
             media = "".join(f"\n[{_mime(part)}: open this ref to see it]" for part in record.parts() if part.mime)
-            yield f"## Result of {labels.of_call(each)}, ref={record.ref}{media}\n{each.shown(record.text())}"
+            call = "this call" if is_only_call else labels.of_call(each)
+            yield f"## Result of {call}, ref={record.ref}{media}\n{each.shown(record.text())}"
         elif record.seq != message.record.seq:
             yield f"## Called in the same round, ref={record.ref}\n{each.shown(record.text())}"
 
 
 def _caller_of_shortened(reach: Reach, result: Source) -> str | None:
     """The ref of the message with the call, if the result's label lacks a part of it."""
-    meta = result.record.meta
-    if not meta["call"].endswith("…"):
+    if not result.record.meta["call"].endswith("…"):
         return None
     for each in reversed(reach.round_of(result)):
-        for call in each.record.calls():
-            if call_label(call.text) == meta["call"] and call.id.startswith(meta.get("call_id", "") if call.id else ""):
-                return str(each.record.ref)
+        if any(answers(result.record, call) for call in each.record.calls()):
+            return str(each.record.ref)
     return None
 
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from mcp_context.config.policy import is_named
 from mcp_context.errors import NotFound
+from mcp_context.formats.base import Call
 from mcp_context.search import wording
 from mcp_context.search.candidates import candidates
 from mcp_context.search.hits import Hit, hits_in
@@ -12,7 +13,7 @@ from mcp_context.search.meaning import Searched, findable_text
 from mcp_context.search.pattern import Pattern
 from mcp_context.search.reach import Reach, Source
 from mcp_context.store.database import Conflict
-from mcp_context.store.records import Record
+from mcp_context.store.records import Record, call_label
 from mcp_context.store.store import Conversation
 
 
@@ -22,7 +23,8 @@ def search(
     """Every hit, lazily."""
     if ref is not None:
         source = opened(reach, ref)
-        yield from hits_in(source, source.record.text(), pattern, context)
+        for each in (source, *results_of(reach, source)):
+            yield from hits_in(each, each.record.text(), pattern, context)
         return
     seen: set[str | None] = set()  # a fork has copies of its parent's records
     for source in _sources(reach, pattern):
@@ -38,6 +40,21 @@ def opened(reach: Reach, ref: str) -> Source:
     if source.is_left_behind and reach.has_cursor and not _is_mentioned(reach, ref):
         raise NotFound(f"Unknown ref {ref!r}. Copy it exactly from a placeholder or a grep_history hit.")
     return source
+
+
+def results_of(reach: Reach, message: Source) -> list[Source]:
+    """What the calls in a message returned. A chapter gives the message's ref, and that stands for these too."""
+    if not (calls := message.record.calls()):
+        return []
+    results = [each for each in reach.round_of(message) if each.record.kind == "result"]
+    # Where each call is a message of its own, the round has the results of other messages as well.
+    own = [each for each in results if any(answers(each.record, call) for call in calls)]
+    return own or results
+
+
+def answers(result: Record, call: Call) -> bool:
+    meta = result.meta
+    return call_label(call.text) == meta["call"] and call.id.startswith(meta.get("call_id", "") if call.id else "")
 
 
 def _is_mentioned(reach: Reach, ref: str) -> bool:

@@ -9,7 +9,7 @@ from mcp_context import InputError
 from mcp_context.conversation import tokens
 from mcp_context.formats.parts import Part
 from mcp_context.prompts import model_tools
-from tests.core.dialects import OPENAI, Use, output
+from tests.core.dialects import OPENAI, RESPONSES, Use, output
 from tests.core.support import pages, read_calls, refs_in
 
 ROWS = [{"id": n, "state": "open" if n % 3 else "closed", "city": "München"} for n in range(900)]
@@ -56,6 +56,34 @@ class TestRounds:
         long, short = (engine.read_history(refs_in(grep(engine, name))[0]).text for name in ("fact_a", "fact_b"))
         assert refs_in(long.partition("\n")[0]) == refs_in(grep(engine, "last_line"))
         assert not refs_in(short)
+
+    def test_a_search_by_the_ref_of_a_call_covers_its_result(self, engine, uses):
+        (ref,) = refs_in(grep(engine, "last_line"))
+        assert hit_lines(grep(engine, "fact_a", ref=ref)) == hit_lines(grep(engine, "fact_a")) != []
+        assert grep(engine, r"fact_\d", ref=ref).startswith("No matches.")
+
+    def test_a_hit_in_a_call_names_the_tool(self, engine, uses):
+        assert re.match(r"## \w+ message calling write\b", grep(engine, "last_line"))
+
+    def test_a_query_by_the_ref_of_a_call_is_over_its_result(self, engine, dialect):
+        engine.fold_history(dialect.opening() + dialect.round(Use("a", TEXT)), conversation="c")
+        (ref,) = refs_in(grep(engine, "make check"))
+        assert engine.read_history(ref, query="length(@)").text.splitlines()[1] == "900"
+
+    def test_a_query_over_several_results_gives_the_ref_of_each(self, engine):
+        uses = (Use(id, json.dumps(ROWS[:size]), arguments={"list": id}) for id, size in (("few", 2), ("many", 9)))
+        engine.fold_history(OPENAI.opening() + OPENAI.round(*uses), conversation="c")
+        (ref,) = refs_in(grep(engine, "list: few"))
+        with pytest.raises(InputError, match="has 2 results") as refused:
+            engine.read_history(ref, query="length(@)")
+        answers = (engine.read_history(each, query="length(@)").text for each in refs_in(str(refused.value)))
+        assert [text.splitlines()[1] for text in answers] == ["2", "9"]
+
+    def test_a_call_that_is_a_message_of_its_own_opens_with_its_own_result(self, engine):
+        uses = Use("a", output("a", 3000)), Use("b", "3 failed", arguments={"command": "make docs"})
+        engine.fold_history(RESPONSES.opening() + RESPONSES.round(*uses), conversation="c")
+        (ref,) = refs_in(grep(engine, "make docs"))
+        assert "3 failed" in engine.read_history(ref, lines=10).text
 
     def test_a_round_has_the_results_of_the_branch_that_asks(self, engine, dialect):
         sent = [dialect.opening() + dialect.round(Use("a", text)) for text in ("40 passed", "3 failed")]

@@ -67,7 +67,7 @@ def test_a_tool_over_mcp(served, name):
                             "default": 0,
                             "description": "Lines around each hit.",
                         },
-                        "ref": {"type": "string", "description": "Search this result only."},
+                        "ref": {"type": "string", "description": "Search this result or round only."},
                         "tool": {"type": "string", "description": "Search this tool's results only."},
                         "conversation": {"type": "string", "minLength": 1, "maxLength": 512},
                         "cursor": {"type": "string", "description": "Set by the host."},
@@ -82,7 +82,7 @@ def test_a_tool_over_mcp(served, name):
                 "schema": {
                     "type": "object",
                     "properties": {
-                        "ref": {"type": "string", "description": "From a placeholder, gap or search hit."},
+                        "ref": {"type": "string", "description": "From a placeholder, gap, list or hit."},
                         "line": {"type": "integer", "minimum": 1, "description": "First line, from 1."},
                         "lines": {"type": "integer", "minimum": 1, "description": "How many lines."},
                         "offset": {"type": "integer", "minimum": 0, "description": "Characters to skip."},

@@ -58,7 +58,7 @@ def test_hits_with_context(chat):
 def test_hits_in_messages_and_calls(engine):
     chat, _ = folded_chat(engine, OPENAI, READ, TEST)
     assert page(chat, "grep_history", pattern="too low|a look|pytest") == snapshot("""\
-## assistant message, 1 round ago
+## assistant message calling read_file, bash, 1 round ago
 1: I'll take a look.
   -> read_history(ref=REF1, line=1, lines=30)
 5: command: pytest -q
