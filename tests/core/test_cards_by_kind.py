@@ -119,6 +119,10 @@ def test_debris_is_no_name(engine):
     assert said(engine, "\n".join([*debris, "line_total", DULL]), command="make") == "names: line_total"
 
 
+def test_a_name_does_not_start_with_the_end_of_an_escape(engine):
+    assert said(engine, f"see /docs/rounding%20rules and tax_rate\n{DULL}", command="make") == "names: tax_rate"
+
+
 def test_a_small_result_is_left_alone(engine):
     confirmation = "The file has been updated. " * 9
     assert cards(engine, Use("1", confirmation)) == [confirmation]
@@ -138,6 +142,9 @@ def test_a_card_is_one_line_with_no_secret_and_no_ref_but_its_own(engine):
         ("apply_patch", "*** Begin Patch\n*** Update File: src/a.py\n*** Add File: b.py\n", "a.py b.py"),
         ("Grep", {"pattern": "total", "path": "/app/src"}, "total src"),
         ("get_order", {"order": "K1", "verbose": {}}, "K1"),
+        ("get_pods", {"kind": "pods", "name": "", "wide": True}, "pods"),
+        ("bash", {"command": "grep -n -A 20 total a.py", "description": "Find the total"}, "grep total a.py"),
+        ("bash", {"command": f"python3 <<EOF\n{DULL}EOF", "description": "Rename the total"}, "Rename the total"),
         ("ping", None, ""),
     ],
 )

@@ -82,7 +82,7 @@ class TestWhatIsSent:
         messages = work(OPENAI, 2) + [each for use in again for each in OPENAI.round(use)] + rounds(OPENAI, 30, start=2)
         (chapter,) = chapters(OPENAI, fit(engine, messages).messages)
         (line,) = [line for line in chapter.splitlines() if "make check" in line]
-        assert "1 failed, 7 passed" in line and "3 times" in line
+        assert "1 failed, 7 passed" in line and "(last of 3)" in line
 
     @pytest.mark.parametrize(
         ("use", "settings"),

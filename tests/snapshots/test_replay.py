@@ -91,60 +91,60 @@ def test_fit_context():
  9: 11580 >  5222 from  14: folded 7
 10:  8275 >  4216 from   2: folded 1 1b 2 3 5 6
 14:  5062 >  4663 from  24: folded 12
-18:  5446 >  2055 from   2: folded 9 10 14, chapter in 1b, left 2-8, lost 7 thinking
-21: 11189 >  9691 from  30: cut 21
-23: 10247 >  3832 from  30: folded 21
-30: 18111 > 16703 from  50: cut 30
-32: 17187 > 10757 from  50: folded 30
-33: 15970 >  7601 from   4: folded 25 26 28 29, chapter in 9 16, left 10-15 17-23, lost 13 thinking
-46: 13240 >  4605 from  14: folded 37 38 40 41 43, chapter in 25, left 26-36, lost 11 thinking
-50: 17028 > 15080 from  46: cut 50
-52: 15582 >  5923 from  42: folded 48 49b 50
-61: 21545 > 16912 from  70: cut 61
-63: 17166 > 10736 from  70: folded 61
-64: 13786 >  6740 from  18: folded 56 57 59 60, chapter in 37 45, left 38-44 46-54, lost 16 thinking
-75: 10773 >  9471 from  60: folded 71 72
-82: 11819 >  5635 from  28: folded 68 69 70 74 75 77 80, chapter in 56, left 57-67, lost 11 thinking
-89:  8499 >  7469 from  68: folded 85 86
-95 rounds, 801983 tokens sent
+18:  5446 >  2057 from   2: folded 9 10 14, chapter in 1b, left 2-8, lost 7 thinking
+21: 11191 >  9693 from  30: cut 21
+23: 10249 >  3834 from  30: folded 21
+30: 18113 > 16705 from  50: cut 30
+32: 17189 > 10759 from  50: folded 30
+33: 15972 >  7609 from   4: folded 25 26 28 29, chapter in 9 16, left 10-15 17-23, lost 13 thinking
+46: 13248 >  4619 from  14: folded 37 38 40 41 43, chapter in 25, left 26-36, lost 11 thinking
+50: 17042 > 15094 from  46: cut 50
+52: 15596 >  5937 from  42: folded 48 49b 50
+61: 21559 > 16926 from  70: cut 61
+63: 17180 > 10750 from  70: folded 61
+64: 13800 >  6762 from  18: folded 56 57 59 60, chapter in 37 45, left 38-44 46-54, lost 16 thinking
+75: 10795 >  9493 from  60: folded 71 72
+82: 11841 >  5661 from  28: folded 68 69 70 74 75 77 80, chapter in 56, left 57-67, lost 11 thinking
+89:  8525 >  7495 from  68: folded 85 86
+95 rounds, 803231 tokens sent
 """)
-    assert digest == snapshot("0525f3867c521a13")
+    assert digest == snapshot("091973fc8fd0a739")
 
 
 def test_fit_context_with_bound_thinking():
     log, digest = replay("fit_context", BINDING_MODEL, context_window=200_000)
     assert log == snapshot("""\
  7: 15342 > 11294 from  14: cut 7
-17: 15968 >  2279 from   2: folded 1 9 10, chapter in 1b, left 2-7, lost 17 thinking
-21: 11707 > 10209 from  32: cut 21
-30: 25044 > 23636 from  52: cut 30
-37: 29860 >  7939 from   4: folded 25 26 27 28 29 30, chapter in 8 16, left 9-15 17-24, lost 22 thinking
-48: 13519 >  4419 from  12: folded 37 38 40 41 41b, chapter in 25, left 26-36, lost 12 thinking
-50: 16374 > 14426 from  44: cut 50
-61: 30550 > 25917 from  68: cut 61
-68: 29856 >  7091 from  16: folded 56 57 58 59 60 61, chapter in 37 45, left 38-44 46-55, lost 22 thinking
-85: 13633 >  5182 from  24: folded 77 78, chapter in 56 68, left 57-67 69-75, lost 18 thinking
-95 rounds, 1353643 tokens sent
+17: 15968 >  2281 from   2: folded 1 9 10, chapter in 1b, left 2-7, lost 17 thinking
+21: 11709 > 10211 from  32: cut 21
+30: 25046 > 23638 from  52: cut 30
+37: 29862 >  7949 from   4: folded 25 26 27 28 29 30, chapter in 8 16, left 9-15 17-24, lost 22 thinking
+48: 13529 >  4435 from  12: folded 37 38 40 41 41b, chapter in 25, left 26-36, lost 12 thinking
+50: 16390 > 14442 from  44: cut 50
+61: 30566 > 25933 from  68: cut 61
+68: 29872 >  7115 from  16: folded 56 57 58 59 60 61, chapter in 37 45, left 38-44 46-55, lost 22 thinking
+85: 13657 >  5216 from  24: folded 77 78, chapter in 56 68, left 57-67 69-75, lost 18 thinking
+95 rounds, 1354999 tokens sent
 """)
-    assert digest == snapshot("fb9feaeda439493e")
+    assert digest == snapshot("962fd397599c5b63")
 
 
 def test_fit_context_where_an_edit_costs_encrypted_reasoning():
     log, digest = replay("fit_context", "gpt-6.2", dialect=RESPONSES, context_window=200_000)
     assert log == snapshot("""\
  7: 15352 > 11304 from  27: cut 7
-17: 15976 >  2357 from   6: folded 1 9 10, chapter in 1b, left 2-7
-21: 11781 > 10283 from  58: cut 21
-30: 25110 > 23702 from  91: cut 30
-37: 29922 >  8049 from  11: folded 25 26 27 28 29 30, chapter in 8 16, left 9-15 17-24
-48: 13621 >  4529 from  23: folded 37 38 40 41 41b, chapter in 25, left 26-36
-50: 16488 > 14540 from  79: cut 50
-61: 30656 > 26023 from 119: cut 61
-68: 29958 >  7243 from  29: folded 56 57 58 59 60 61, chapter in 37 45, left 38-44 46-55
-85: 13777 >  5330 from  41: folded 77 78, chapter in 56 68, left 57-67 69-75
-95 rounds, 1363563 tokens sent
+17: 15976 >  2359 from   6: folded 1 9 10, chapter in 1b, left 2-7
+21: 11783 > 10285 from  58: cut 21
+30: 25112 > 23704 from  91: cut 30
+37: 29924 >  8059 from  11: folded 25 26 27 28 29 30, chapter in 8 16, left 9-15 17-24
+48: 13631 >  4545 from  23: folded 37 38 40 41 41b, chapter in 25, left 26-36
+50: 16504 > 14556 from  79: cut 50
+61: 30672 > 26039 from 119: cut 61
+68: 29974 >  7267 from  29: folded 56 57 58 59 60 61, chapter in 37 45, left 38-44 46-55
+85: 13801 >  5364 from  41: folded 77 78, chapter in 56 68, left 57-67 69-75
+95 rounds, 1364919 tokens sent
 """)
-    assert digest == snapshot("219b6ca4da44bc48")
+    assert digest == snapshot("d5e25a5232a7a5d0")
 
 
 def test_fit_context_in_a_small_window():
@@ -153,28 +153,28 @@ def test_fit_context_in_a_small_window():
  7: 15342 >  6642 from   2: cut 7, folded 1 1b 2 3 4 5 6
 10:  9981 >  4293 from  14: folded 7
 14:  5139 >  4740 from  24: folded 12
-20:  6676 >  2850 from   2: folded 14 17, chapter in 1b, left 2-10, lost 9 thinking
-21: 10831 >  6299 from   2: cut 21, folded 16 18 19 20, chapter in 1b
-25:  7102 >  6722 from  30: folded 23
-29: 12848 >  7561 from  26: folded 21 26
-30: 15467 >  6017 from   2: cut 30, folded 25 27 28 29, chapter in 1b, left 11-23, lost 13 thinking
-33: 11714 >  6504 from  20: cut 33, folded 30 32
-41: 10891 >  4464 from  10: folded 35 37 38 39 40, chapter in 25, left 26-34, lost 9 thinking
-49:  9677 >  4977 from   2: folded 43 45 46 47 48, chapter in 1b, left 24-25 35-42, lost 10 thinking
-50: 13439 >  6665 from  24: cut 50, folded 49 49b
-54:  7502 >  7187 from  30: folded 52
-60: 11343 >  5726 from  16: folded 54 57, chapter in 45, left 46-50, lost 5 thinking
-61: 16857 >  6143 from   2: cut 61, folded 56 58 59 60, chapter in 1b 45
-64:  9447 >  5299 from  40: folded 61 63
-75:  9332 >  8041 from  62: folded 71 72
-77:  8441 >  4847 from  46: folded 64 66 68 69 70
-82:  6795 >  6486 from  80: folded 80
-83:  6800 >  5649 from  76: folded 78
-89:  8199 >  7178 from  92: folded 85 86
-92:  8433 >  4395 from  30: folded 82 83 84 88 89, chapter in 56 68, left 57-67 69-81, lost 24 thinking
-95 rounds, 618801 tokens sent
+20:  6676 >  2856 from   2: folded 14 17, chapter in 1b, left 2-10, lost 9 thinking
+21: 10837 >  6288 from   2: cut 21, folded 16 18 19 20, chapter in 1b
+25:  7091 >  6711 from  30: folded 23
+29: 12837 >  7565 from  26: folded 21 26
+30: 15471 >  6029 from   2: cut 30, folded 25 27 28 29, chapter in 1b, left 11-23, lost 13 thinking
+33: 11726 >  6516 from  20: cut 33, folded 30 32
+41: 10903 >  4482 from  10: folded 35 37 38 39 40, chapter in 25, left 26-34, lost 9 thinking
+49:  9695 >  4995 from   2: folded 43 45 46 47 48, chapter in 1b, left 24-25 35-42, lost 10 thinking
+50: 13457 >  6188 from  24: cut 50, folded 49 49b
+54:  7025 >  6710 from  30: folded 52
+60: 10866 >  5746 from  16: folded 54 57, chapter in 45, left 46-50, lost 5 thinking
+61: 16877 >  6124 from   2: cut 61, folded 56 58 59 60, chapter in 1b 45
+64:  9428 >  5280 from  40: folded 61 63
+75:  9313 >  8022 from  62: folded 71 72
+77:  8422 >  4828 from  46: folded 64 66 68 69 70
+82:  6776 >  6467 from  80: folded 80
+83:  6781 >  5630 from  76: folded 78
+89:  8180 >  7159 from  92: folded 85 86
+92:  8414 >  4388 from  30: folded 82 83 84 88 89, chapter in 56 68, left 57-67 69-81, lost 24 thinking
+95 rounds, 613147 tokens sent
 """)
-    assert digest == snapshot("9202e783004a09a3")
+    assert digest == snapshot("626f4d7a04273062")
 
 
 def test_fold_history():

@@ -23,8 +23,11 @@ _OPENING = re.compile(
     r"(?:\s*IMPORTANT: The file content has been truncated.*\n(?:.*\n){1,4}?--- FILE CONTENT.*\n)?"
 )
 _CLOSING = re.compile(
-    r"\n?(?:</output>|</tool_use_error>|\n\[The command completed|\nProcess Group PGID|=== EXECUTION INFO ===)"
+    r"\n?(?:</output>|</tool_use_error>|\n\[The command completed|\nProcess Group PGID|=== EXECUTION INFO ==="
+    r"|\nError: \(none\)\nExit Code: |(?<![^\n])Command (?:exited|completed) with (?:return )?code:? -?\d+\s*\Z)"
 )
+_AFTER_ECHO = re.compile(r"\nDirectory: .*\nOutput: (?:\(empty\))?")
+"""Gemini CLI repeats the command, however long, before its output."""
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 
 
@@ -69,6 +72,8 @@ def structured_value(result: Result) -> Any:
 
 
 def _unframed(text: str) -> str:
+    if text.startswith("Command: ") and (echo := _AFTER_ECHO.search(text)):
+        text = text[echo.end() :]
     opening = _OPENING.match(text, 0, 2 * _FRAME_CHARS)
     if text[-40:].rstrip().endswith("</system-reminder>"):
         text = text.rpartition("<system-reminder>")[0] or text

@@ -23,7 +23,9 @@ def pick_names(names: dict[str, int], visible: VisibleNames, budget: int, text: 
 
 
 def _stands_whole_in(text: str, name: str) -> bool:
-    """Not as a piece of an id, as `8f3a2b` is in `ord-8f3a2b`."""
+    """Not as a piece of an id, as `8f3a2b` is in `ord-8f3a2b`, nor with the end of an escape, as in `%20error`."""
     at = text.find(name)
+    if name[0].isdigit() and text[at - 1 : at] in ("%", "\\"):
+        return False
     is_joined = "-" in (text[at - 1 : at], text[at + len(name) : at + len(name) + 1])
     return at >= 0 and not (is_joined and "_" not in name and any(map(str.isdigit, name)))

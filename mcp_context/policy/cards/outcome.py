@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from mcp_context.config.calls import command_of, file_read, files_named, is_shell, purpose_of
+from mcp_context.config.secrets import mask_secrets
 from mcp_context.conversation.branch import Result
 from mcp_context.formats.base import Call
 from mcp_context.policy.cards import records
@@ -15,7 +16,9 @@ _OUTCOME_TOKENS = 15
 _SHORT_CHARS = 80
 _ENDING_CHARS = 2000
 
-_ROUTINE = re.compile(r"^\s*cd\s+\S+\s*(?:&&|;)\s*| 2>&1| 2>/dev/null|(?:(?<=\brg)|(?<=grep))(?: -[nrRE]+\b)+")
+_ROUTINE = re.compile(
+    r"^\s*cd\s+\S+\s*(?:&&|;)\s*| 2>&1| 2>/dev/null|(?:(?<=\brg)|(?<=grep))(?: -[nrRE]+\b| -[ABC] ?\d+)+"
+)
 _PATCHED_FILE = re.compile(r"\*\*\* \w+ File: ([^\n\\]+)")
 _PRINTED_LINES = re.compile(r"sed -n ['\"]?(\d{1,9}),(\d{1,9})p(?![;\d])")
 _SUBJECT_KEYS = ("pattern", "query", "url", "description", "subject", "name")
@@ -36,7 +39,12 @@ _ERRORS = (
 )
 _SIGNS_OF_AN_ERROR = ("\nTraceback (most", "\nerror:", "\nerror[", "\nfatal:", "\npanic:", "\n--- FAIL", " error TS")
 _SAYS_NOTHING = re.compile(r"(?i)\W*|.*\((?:none|empty)\)|.*(?:exit|with) code:? -?\d+\W*")
-_CONFIRMATION = re.compile(r"(?i)success|updated|created|applied|^(?:ok|done)\W*$|no output")
+_CONFIRMATION = re.compile(r"(?i)success|updated|created|applied|^(?:ok|done)\W*$")
+_NO_OUTPUT = re.compile(r"(?i)|\((?:\w+ completed with )?no output\)")
+_RELAYED = re.compile(r"\A(?:(?:Error(?: \w+ing (?:MCP )?tool \S+)?|MCP error -?\d+): )+")
+"""What each layer between a tool and the model puts before the cause."""
+_ONE_PATH = re.compile(r"[\w.@~-]*(?:/[\w.@-]+)+")
+_HELP = re.compile(r"(?ims)^usage: .*^ +-\S")
 
 
 def label_of(call: Call, most_tokens: int = _LABEL_TOKENS) -> str:
@@ -49,10 +57,15 @@ def label_of(call: Call, most_tokens: int = _LABEL_TOKENS) -> str:
     if "*** Begin Patch" in call.text[:200]:
         subject = " ".join(map(file_name, _PATCHED_FILE.findall(call.text)))
     elif command and not (files and command.isidentifier()):  # an editor's `command` is a word such as `create`
-        subject = _ROUTINE.sub("", command[:1000])
+        label = quoted(_ROUTINE.sub("", command[:1000]), most_tokens)
+        # The first words of a long command, such as `python3 <<EOF import`, say less than what it is for.
+        description = arguments.get("description")
+        if not (label.endswith("…") and isinstance(description, str) and description.strip()):
+            return label
+        subject = description
     else:
-        named = [arguments[key] for key in _SUBJECT_KEYS if isinstance(arguments.get(key), str)]
-        plain = (str(value) for value in arguments.values() if isinstance(value, str | int | float))
+        named = [value for key in _SUBJECT_KEYS if isinstance(value := arguments.get(key), str) and value]
+        plain = (str(value) for value in arguments.values() if type(value) in (str, int, float))
         subject = " ".join([*named[:1], *map(file_name, files)] or plain)
     return quoted(subject, most_tokens)
 
@@ -83,6 +96,10 @@ def outcome_of(result: Result) -> str:
     said = ending_of(result, body)
     text = body.text.strip()
     if not (said or body.failed) and len(text) <= _SHORT_CHARS and not _CONFIRMATION.search(text):
+        if _NO_OUTPUT.fullmatch(text):  # which for a check or a search is the answer
+            return "no output" if is_shell(result.tool) and not result.facts.media_tokens else ""
+        if _ONE_PATH.fullmatch(text):  # the folders are what `find` or `which` was asked for
+            return mask_secrets(text)
         said = text
     return with_status(body, said, _OUTCOME_TOKENS)
 
@@ -94,11 +111,13 @@ def ending_of(result: Result, body: Body) -> str:
         return ""
     ending = body.text[-_ENDING_CHARS:]
     if not body.failed and purpose == "other" and body.text.startswith("Error"):  # many tools have no other way
-        return body.text[:_ENDING_CHARS]
+        return _RELAYED.sub("Error: ", body.text[:_ENDING_CHARS])
     if summary := _summary_in(ending):
         return summary
     if body.failed or (is_shell(result.tool) and _reports_an_error(body.text)):
-        lines = reversed(ending.splitlines()) if body.exit_code else body.text[:_ENDING_CHARS].splitlines()
+        opening = _RELAYED.sub("", body.text[:_ENDING_CHARS])
+        # A command states the cause last, unless it goes on to explain its options.
+        lines = reversed(ending.splitlines()) if body.exit_code and not _HELP.search(opening) else opening.splitlines()
         return first_error(body) or next((line for line in lines if not _SAYS_NOTHING.fullmatch(line)), "")
     last = ending.rstrip().rpartition("\n")[2]
     is_remark = len(last) <= _SHORT_CHARS and last[:1].isalnum() and not re.match(r"\S*[:/]|\d+\W", last)

@@ -46,7 +46,10 @@ def _rows_in(value: Any) -> tuple[str, list[Any] | None]:
     arrays = [(path, item) for path, item in _walk(value, "", _DEPTH) if isinstance(item, list)]
     place, rows = max(arrays, key=lambda array: len(array[1]), default=("", None))
     is_record = len(value) > 6 and place not in _ROWS  # which may have some short lists
-    if rows is None or (is_record and len(rows) < len(value)):
+    if rows is None:
+        return "", None
+    is_field = "." in place and not all(isinstance(row, dict | list) for row in rows)  # such as `metadata.tags`
+    if (is_record or is_field) and len(rows) < len(value):
         return "", None
     return place, rows
 

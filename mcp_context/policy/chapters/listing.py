@@ -31,7 +31,7 @@ class _Line(NamedTuple):
     times: int = 1
 
     def __str__(self) -> str:
-        times = f" ({self.times} times)" if self.times > len(self.refs) > 0 else ""
+        times = f" (last of {self.times})" if self.times > len(self.refs) > 0 else ""
         return " ".join([f"- {self.what}{times}", *(f"ref={ref}" for ref in self.refs)])
 
 
@@ -39,7 +39,7 @@ def in_full(draft: Draft, leaving: list[Entry], visible: VisibleNames, in_sight:
     """`in_sight` has the paths and commands that the request still shows, and gets those that the list shows."""
     lines = list(map(str, _lines(leaving)))
     if spelled_out := _paths_and_commands(leaving, in_sight):
-        lines += ["In full:", *(f"- {each}" for each in spelled_out)]
+        lines += ["Full paths and commands:", *(f"- {each}" for each in spelled_out)]
     visible.add(names_in("\n".join(lines)))
     if names := _names(draft, leaving, visible):
         lines.append(f"names: {' '.join(names)}")
@@ -49,7 +49,10 @@ def in_full(draft: Draft, leaving: list[Entry], visible: VisibleNames, in_sight:
 
 def in_short(draft: Draft, leaving: list[Entry], most_tokens: float) -> str:
     """The files that were named most, and as many of the last lines as fit. The rest is found by searching."""
-    opening = f"[Left out after this result: {_rounds_in(leaving)}, all stored. {draft.pointer.to_search()}"
+    # Or the work of many turns would seem to have been done before the answer to the first.
+    spanned = draft.branch.entries[leaving[0].position : leaving[-1].position]
+    later = " and in later turns" * any(entry.is_prompt for entry in spanned)
+    opening = f"[Left out after this result{later}: {_rounds_in(leaving)}, all stored. {draft.pointer.to_search()}"
     calls = [each.call for entry in leaving for each in entry.calls]
     tools = ", ".join(f"{count} {tool}" for tool, count in Counter(call.tool for call in calls).most_common(8))
     files = Counter(file_name(file) for call in calls for file in files_named(call.arguments))
@@ -78,7 +81,8 @@ def _lines(leaving: list[Entry], speech_chars: int | None = None) -> list[_Line]
         lines += (_Line(f"thought: {thought[:_TITLE_CHARS].splitlines()[0]}…", []) for thought in thoughts if thought)
         if said := text_of(entry.facts.original.reading.said).strip():
             clipped = said if speech_chars is None or len(said) <= speech_chars else f"{said[:speech_chars]}…"
-            lines.append(_Line(f"said: {clipped}", []))
+            # Indented, so that a list in it is not taken for calls.
+            lines.append(_Line("said: " + clipped.replace("\n- ", "\n  - "), []))
         told = []
         for each in entry.calls:
             left[key := (each.call.tool, each.call.text)] -= 1
