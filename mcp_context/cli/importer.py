@@ -17,7 +17,7 @@ from mcp_context.conversation.pointers import Pointer
 from mcp_context.conversation.pool import SessionPool
 from mcp_context.engine import Engine
 from mcp_context.errors import InputError
-from mcp_context.formats import FORMATS
+from mcp_context.formats import FORMATS, is_from_user
 from mcp_context.hosts.claude_code.events import saved_output
 from mcp_context.hosts.setup.receipts import policy_for
 from mcp_context.store import originals
@@ -143,7 +143,7 @@ class Importer:
         """The file's name, with a suffix if another conversation has that: each run's may be `trajectory.json`."""
         name = "stdin" if path == STANDARD_INPUT else Path(path.name.removesuffix(".gz").removesuffix(".zst")).stem
         messages = transcript.stretches[0].messages
-        prompt = next((index for index, message in enumerate(messages) if message.get("role") == "user"), 0)
+        prompt = next((index for index, message in enumerate(messages) if is_from_user(message)), 0)
         opening = messages[: prompt + 1]
         suffixed = f"{name}-{hashlib.sha256(json.dumps(opening, sort_keys=True).encode()).hexdigest()[:8]}"
         if self._store.conversation(namespace, suffixed):

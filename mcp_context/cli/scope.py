@@ -15,6 +15,7 @@ from typing import NamedTuple
 from mcp_context.cli import terminal
 from mcp_context.config.repository import namespace_of
 from mcp_context.errors import InputError, NotFound
+from mcp_context.formats import is_from_user
 from mcp_context.store.records import REF, Record, describe
 from mcp_context.store.store import Conversation, default_location, open_store
 
@@ -95,7 +96,7 @@ class Scope:
     def _opening(self, conversation: Conversation) -> str:
         """Ids say little. This is the first prompt, past what hosts put before it in tags, or else the first call."""
         records = [record for record in self.store.records(conversation, 0, _OPENING_RECORDS) if record.ref]
-        prompts = (each.text() for each in records if each.kind == "message" and each.body.get("role") == "user")
+        prompts = (each.text() for each in records if each.kind == "message" and is_from_user(each.body))
         calls = (describe(each) for each in records if each.kind != "message")
         text = next((text for text in chain(prompts, calls) if text and not re.match(r"<\w", text)), "")
         words = " ".join(text[: 4 * _OPENING_CHARS].split())

@@ -16,6 +16,11 @@ from mcp_context.transcripts.transcript import Stretch, Transcript, fault_in, ob
 
 Part = dict[str, Any]
 
+_PART_TYPES = (
+    *("text", "reasoning", "tool", "file", "agent", "subtask"),
+    *("step-start", "step-finish", "snapshot", "patch", "retry", "compaction"),
+)
+
 
 def recognises(record: dict[str, Any]) -> bool:
     return isinstance(record.get("info"), dict) and any("parts" in each for each in objects_in(record, "messages"))
@@ -65,7 +70,7 @@ def _connected() -> Iterator[sqlite3.Connection]:
 
 
 def _transcript(export: dict[str, Any]) -> tuple[Transcript, list[str]]:
-    """With the faults of the messages that it leaves out."""
+    """With the faults of the messages and parts that it leaves out."""
     about = export["info"] if isinstance(export.get("info"), dict) else {}
     transcript, faults = Transcript("opencode", "ai-sdk", text_in(about, "id"), text_in(about, "directory")), []
     for index, each in enumerate(objects_in(export, "messages")):
@@ -75,6 +80,8 @@ def _transcript(export: dict[str, Any]) -> tuple[Transcript, list[str]]:
         except (AttributeError, LookupError, TypeError):
             faults.append(f"message {index} is not as opencode writes it")
             continue
+        if odd := [part["type"] for part in each["parts"] if part["type"] not in _PART_TYPES]:
+            faults.append(f"message {index} has a part of the unknown type {str(odd[0])[:40]!r}")
         if fault := next(filter(None, (fault_in(message, "ai-sdk") for message in messages)), None):
             faults.append(f"message {index} is {fault}")
             continue

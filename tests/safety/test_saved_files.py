@@ -15,8 +15,10 @@ from tests.cli.logs import (
     codex_round,
     cursor_rows,
     one_round,
+    opencode_export,
     write_lines,
 )
+from tests.core.dialects import INTERACTIONS
 
 # ruff: noqa: F811
 
@@ -100,3 +102,21 @@ def test_a_private_file_is_not_stored_by_a_command(run, home, save, command, kin
         path = write_lines(home / "log.jsonl", log.records)
     assert run(command, path).status == 0
     assert run("grep", "Go.", "--all").status == 0 and run("grep", "hunter2", "--all").status == 1
+
+
+def test_interactions_are_listed_by_their_prompt_and_told_apart_by_it(run, save):
+    for prompt in ("Fix the cart.", "Fix the docs."):
+        steps = [
+            {"type": "system_input", "content": [{"type": "text", "text": "Be brief."}]},
+            INTERACTIONS.user(prompt),
+        ]
+        assert run("import", save("trajectory.json", steps + INTERACTIONS.rounds(1))).status == 0
+    listed = run("list").out
+    assert "Fix the cart." in listed and "Fix the docs." in listed
+
+
+@pytest.mark.parametrize("kind", ["to0l", None, ["tool"]])
+def test_an_opencode_part_of_no_known_type_is_reported(run, save, home, kind):
+    export = opencode_export()
+    export["messages"][1]["parts"][1]["type"] = kind
+    assert "message 1 has a part of the unknown type" in run("import", save("session.json", export)).err
