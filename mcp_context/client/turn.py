@@ -18,9 +18,7 @@ from mcp_context.formats.answers import read_answer
 from mcp_context.formats.overflow import is_cut_off, overflow_in
 from mcp_context.formats.thinking import is_refusal_of_thinking, signed_blocks, without_thinking
 from mcp_context.jsontext import strings_in
-from mcp_context.replies import FitReply, SummaryRequest
-
-_RETURNS_TO_A_BRANCH = 5
+from mcp_context.replies import FitReply
 
 
 class _Answer(NamedTuple):
@@ -113,7 +111,7 @@ class Turn:
         except InputError:
             raise
         except Exception as error:
-            following = yield from self._compact(asked, {"error": (refusal := provider_error(error))})
+            following = yield from self._compact({"error": (refusal := provider_error(error))})
             if refusal["status"] == 429 and not (following and following.overflow):
                 raise  # asking again at once would only make it worse
             telemetry.logger.warning(
@@ -123,30 +121,18 @@ class Turn:
                 raise CompactionFailed(following.note) from error
             return following
         if response is None or isinstance(response, str):
-            return (yield from self._compact(asked, {"summary": response or ""}))
+            return (yield from self._compact({"summary": response or ""}))
         raw = request.raw(response)
         if raw is None:
             kind = type(response).__name__
             raise InputError(f"For a summary the function must return the whole reply or its text, not a {kind}.")
-        read_answer(raw)  # refuses a reply in no known shape
-        return (yield from self._compact(asked, {"response": raw}))
+        return (yield from self._compact({"response": raw}))
 
     def _fit(self, given: Options) -> Steps[FitReply | None]:
         return self._or_none(self._fitter.fit(self._branch, self._request.options, given, self._seconds))
 
-    def _compact(self, asked: SummaryRequest, given: Options) -> Steps[FitReply | None]:
-        """A conversation waits for one summary at a time, so another branch's turn may have taken this one's place."""
-        for _ in range(_RETURNS_TO_A_BRANCH):
-            with suppress(InputError):
-                compact = self._fitter.compact(self._branch, self._request.options, given, self._seconds)
-                return (yield from self._or_none(compact))
-            reply = yield from self._fit({})
-            # The last message is the instruction.
-            if not (
-                reply and reply.summary_request and reply.summary_request["messages"][:-1] == asked["messages"][:-1]
-            ):
-                return reply
-        return None
+    def _compact(self, given: Options) -> Steps[FitReply | None]:
+        return self._or_none(self._fitter.compact(self._branch, self._request.options, given, self._seconds))
 
     def _or_none(self, steps: Steps[FitReply]) -> Steps[FitReply | None]:
         """Only the host's own mistake keeps its model from being called, and in shadow mode not even that."""

@@ -35,6 +35,16 @@ class PendingSummary(NamedTuple):
     """What the next request says was wrong with the last attempt."""
 
 
+class Asked(NamedTuple):
+    """A request for a summary, kept apart from those of the other branches that run at the same time."""
+
+    array: int
+    """A checksum of the branch that it is for."""
+    pending: PendingSummary
+    budget: Limits
+    keep_tools: list[str] | None
+
+
 class Recovery(NamedTuple):
     """The mending of a request that the provider refused."""
 
@@ -85,3 +95,5 @@ class Memory(TypedDict, total=False):
     budget: Limits
     keep_tools: list[str] | None
     """Both as given to the call that asked for the pending summary."""
+    asked: list[Asked]
+    """The latest requests, oldest first. One stays when it is answered, since two callers may send one array."""

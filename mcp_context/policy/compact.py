@@ -1,5 +1,6 @@
 """Asking the host's model for a summary, and putting it in place of the conversation so far."""
 
+import zlib
 from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any
@@ -43,6 +44,19 @@ class Complaint(StrEnum):
 
 def is_current(draft: Draft, pending: PendingSummary) -> bool:
     return pending.end <= len(draft.branch) and draft.branch.entries[pending.end - 1].facts.number == pending.last
+
+
+def is_written(draft: Draft, pending: PendingSummary) -> bool:
+    """Whether a branch that shares these messages has handed in its summary first."""
+    stretch = stretches.replaceable_before(draft, pending.end)
+    return bool(stretch) and all(
+        isinstance(draft.layout.hidden_by(each), Summary) for each in (stretch[0], stretch[-1])
+    )
+
+
+def checksum(draft: Draft) -> int:
+    """Of the whole branch, since branches share their equal messages and may well end alike."""
+    return zlib.crc32(repr([entry.facts.number for entry in draft.branch.entries]).encode())
 
 
 def is_instruction(message: Any) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mcp_context.conversation.draft import Draft
-from mcp_context.conversation.memory import PendingSummary
+from mcp_context.conversation.memory import Asked, PendingSummary
 from mcp_context.errors import InputError
 from mcp_context.policy import arrival, compact, last_resort, media, plans, prune, refusals, stretches
 from mcp_context.policy.budget import Budget, Room, take_overhead_and_usage
@@ -22,6 +22,7 @@ _WORTH_AN_EDIT = 0.1
 _WORTH_A_SUMMARY = 0.2
 
 _LONGEST_SUMMARY, _SHORTEST_SUMMARY = 8192, 256
+_MOST_ASKED = 64
 
 Outcome = dict[str, Any]
 
@@ -63,12 +64,19 @@ def fit(draft: Draft, keep_rounds: int, options: Mapping[str, Any]) -> Outcome:
 
 def resume(draft: Draft, options: Mapping[str, Any], most_attempts: int) -> Outcome:
     """Take the answer to a summary request."""
+    array = compact.checksum(draft)
+    if own := next((each for each in draft.memory.get("asked", ()) if each.array == array), None):
+        draft.remember(pending=own.pending, budget=own.budget, keep_tools=own.keep_tools)
     if not (pending := draft.memory.get("pending")):
         raise InputError('No summary is pending in this conversation. Call this after `action` was "summarize".')
     if not compact.is_current(draft, pending):
         raise InputError("These are not the messages that the summary was asked for. Pass those, or fit them again.")
     pending, budget = pending._replace(attempts=pending.attempts + 1), Budget(*draft.memory["budget"])
     draft.keep_tools(draft.memory.get("keep_tools"))
+    if compact.is_written(draft, pending):
+        draft.say("These messages already have a summary, which stays.")
+        draft.remember(pending=None)
+        return _after_summary(draft, budget, Room.of(draft, budget.within(draft)))
     overflowed = False
     if options["error"] is None:
         answer, room = compact.read_summary(options), Room.of(draft, budget.within(draft))
@@ -198,7 +206,9 @@ def _shorter_request(
 
 
 def _ask(draft: Draft, budget: Budget, pending: PendingSummary) -> Outcome:
-    draft.remember(pending=pending, budget=budget, keep_tools=draft.kept_by_call or None)
+    own = Asked(compact.checksum(draft), pending, budget, draft.kept_by_call or None)
+    others = [each for each in draft.memory.get("asked", ()) if each.array != own.array]
+    draft.remember(pending=pending, budget=budget, keep_tools=own.keep_tools, asked=[*others, own][-_MOST_ASKED:])
     draft.say("Pruning is not enough: send `summary_request` to the model, and pass its answer to compact_history.")
     return _outcome("summarize", summary_request=compact.request_for(draft, pending))
 
