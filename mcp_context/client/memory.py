@@ -21,6 +21,7 @@ from mcp_context.jsontext import common_prefix
 _IDLE_CONVERSATIONS = 128
 _BRANCHES = 32
 _SENT = 1024
+_CALLS = 256
 _FEW_MESSAGES = 16
 
 UNSTORED = "unstored"
@@ -94,6 +95,8 @@ class Memory:
         self.cursor: str | None = None
         """The latest that this client has seen, on any branch."""
         self.translations: dict[object, Any] = {}
+        self.calls: dict[str, dict[str, Any]] = {}
+        """By id, the model's latest calls, for the requests that bring only their results."""
         self.running: set[object] = set()
         self.overdue: object = None
         """The last of the engine's calls that was given up on. While it is among the `running`, no other waits."""
@@ -132,6 +135,13 @@ class Memory:
     def clear(self) -> None:
         with self._lock:
             self.cursor, self._branches, self._sent, self.translations = None, [], {}, {}
+            self.calls = {}
+
+    def note_call(self, id: str, call: dict[str, Any]) -> None:
+        with self._lock:
+            self.calls[id] = call
+            if len(self.calls) > _CALLS:
+                del self.calls[next(iter(self.calls))]
 
     def _claim(self, array: Sequence[Any], sent: Sent) -> Branch:
         nearest, same = self._nearest(array)

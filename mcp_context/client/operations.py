@@ -62,6 +62,14 @@ class Operations:
         """What adapters keep of their frameworks' messages. It goes with the client's memory of the conversation."""
         return self._memory.translations
 
+    @property
+    def memory(self) -> Memory:
+        return self._memory
+
+    @property
+    def max_bytes(self) -> int | None:
+        return self._fitter.options.get("max_bytes")
+
     def tools(self, format: FormatName | None = None, *, strict: bool = False) -> list[Any]:
         """The declarations of `grep_history` and `read_history`, to send with every request from the first.
 

@@ -6,9 +6,10 @@ may be on any number of branches, so each step takes its past from an earlier st
 
 import math
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 from mcp_context.search.overlap import Overlap, Reader, Stored, matched, overlap
@@ -19,6 +20,7 @@ _MOST_COPIED = 500_000
 _SUMMARY_WITHIN = 200
 """Messages from the start. Codex puts its summary after all of the user's."""
 _TELLING_MESSAGES = 30
+_HELD_BY_A_PROVIDER = ("responses", "interactions")
 _WORD = re.compile(r"\w{4,}")
 
 
@@ -50,6 +52,8 @@ class Tip:
     is_continued: bool = False
     was_interrupted: bool = False
     """Since its last summary, a step of another branch came between two of its own."""
+    is_newest_only: bool = False
+    """Its array has only the newest items of a history that the provider holds."""
 
     @property
     def messages(self) -> list[Stored]:
@@ -67,6 +71,7 @@ class _Descent(NamedTuple):
     overlap: Overlap
     horizon: float
     """The last place of the earlier branch that is proved to be on the new one."""
+    is_newest_only: bool = False
 
     @property
     def goes_on(self) -> bool:
@@ -84,6 +89,8 @@ class Lineage:
         """The latest tips that no step has continued."""
         self._copies: deque[tuple[list[Entry], list[Stored], int]] = deque()
         self._copied = 0
+        self._times_sent = Counter[tuple[int, tuple[str, ...]]]()
+        """By the length and the ending of an array."""
 
     def add_step(self, keep: int, added: Sequence[Stored]) -> None:
         previous = self.tips[-1] if self.tips else Tip([], [], 0, None)
@@ -91,8 +98,11 @@ class Lineage:
         self._array[keep:] = added
         if grew and (all(each.step == len(self.tips) for each in added) or _is_one_turn(added)):
             descents = [_Descent(previous, Overlap(keep, keep, [], []), math.inf)]
+        elif previous.entries and self._is_newest_only(previous):
+            descents = [_Descent(previous, Overlap(0, 0, [], list(range(previous.length))), math.inf, True)]
         else:
             descents = self._descents(previous, keep)
+        self._times_sent[len(self._array), _ending(self._array, len(self._array))] += 1
         tip = self._follow(descents, previous)
         if tip is not descents[0].tip or not self.tips:
             self._by_ending.setdefault(_ending(self._array, tip.length), deque(maxlen=_MOST_RIVALS)).append(tip)
@@ -100,6 +110,14 @@ class Lineage:
             if len(self._open) > _MOST_RIVALS:
                 del self._open[next(iter(self._open))]
         self.tips.append(tip)
+
+    def _is_newest_only(self, previous: Tip) -> bool:
+        """As with `previous_response_id`: one round with no prompt before it, or after that, a prompt alone."""
+        first = next((at for at, each in enumerate(self._array) if each.results), None)
+        if first is None:
+            return previous.is_newest_only and all(self._read(each).role != "model" for each in self._array)
+        allowed = ("system", "model", "other") if self._array[first].format in _HELD_BY_A_PROVIDER else ("system",)
+        return _is_one_turn(self._array) and all(self._read(each).role in allowed for each in self._array[:first])
 
     def _descents(self, previous: Tip, keep: int) -> list[_Descent]:
         """The best one. Where nothing decides between several branches, all of them."""
@@ -127,16 +145,39 @@ class Lineage:
         last = found.last[0]
         if last == tip.length - 1:
             return _Descent(tip, found, math.inf)
+        if self._kept_only_the_answer(tip, found.shared):
+            # The answer takes the place of the turn's last message.
+            kept, dropped = [(tip.length - 1, found.shared)], list(range(found.shared, tip.length))
+            return _Descent(tip, found._replace(kept=kept, dropped=dropped), math.inf)
         # One equal message after a gap may be chance.
         if last >= 0 and not (found.kept or self._is_telling(tip.entries[last].message)):
             last -= 1
         return _Descent(tip, found, tip.entries[last].place if last >= 0 else -1)
 
+    def _kept_only_the_answer(self, tip: Tip, shared: int) -> bool:
+        """Whether the array has the prompt of the tip's last turn, then an answer without its rounds, then a prompt.
+
+        After a rewind, or for another user, that answer would have come from sending the prompt a second time.
+        """
+        turn, following = tip.array[shared : tip.length], self._array[shared:]
+        if tip.is_continued or not (shared and following and turn) or not any(each.results for each in turn[-2:]):
+            return False
+        if self._times_sent[shared, _ending(self._array, shared)] > 1 or not self._is_prompt(tip.array[shared - 1]):
+            return False
+        answer = list(takewhile(lambda each: not (each.results or self._is_prompt(each)), following))
+        if not answer or len(answer) == len(following) or following[len(answer)].results:
+            return False
+        is_its_answer = bool(turn[-1].results) or turn[-1].key == answer[-1].key
+        return is_its_answer and self._read(answer[-1]).role == "model" and not any(map(self._is_prompt, turn))
+
+    def _is_prompt(self, message: Stored) -> bool:
+        return not message.results and self._read(message).role == "user"
+
     def _is_telling(self, message: Stored) -> bool:
         return bool(message.results) or self._read(message).is_summary
 
     def _rank(self, descent: _Descent) -> tuple[int, ...]:
-        tip, found, _ = descent
+        tip, found = descent.tip, descent.overlap
         is_open_end = descent.goes_on and not tip.is_continued
         is_next_turn = is_open_end and not found.kept and _is_one_turn(self._array[tip.length :])
         return is_next_turn, found.last[1], found.shared + len(found.kept), not found.dropped, is_open_end
@@ -188,7 +229,7 @@ class Lineage:
         return {word for message in messages for word in _WORD.findall(self._read(message).text)}
 
     def _follow(self, descents: list[_Descent], previous: Tip) -> Tip:
-        old, found, _ = descent = descents[0]
+        old, found, *_ = descent = descents[0]
         if found.identical == old.length == len(self._array):
             return old
         if found.identical == old.length == len(old.entries) > 0:
@@ -199,7 +240,7 @@ class Lineage:
         is_summarised = descent.goes_on and found.last[0] < old.length - 1
         self._place(entries, descent)
         array += self._array[len(array) :]
-        tip = Tip(entries, array, len(entries), _common_past(descents))
+        tip = Tip(entries, array, len(entries), _common_past(descents), is_newest_only=descent.is_newest_only)
         if descent.goes_on and len(descents) == 1:
             tip.was_interrupted = not is_summarised and (old.was_interrupted or old is not previous)
             old.is_continued = True
@@ -208,13 +249,14 @@ class Lineage:
 
     def _place(self, entries: list[Entry], descent: _Descent) -> None:
         """Add the rest of the array. A message that stayed keeps its place and its round."""
-        old, found, _ = descent
+        old, found = descent.tip, descent.overlap
         former = {j: old.entries[i] for i, j in [*((n, n) for n in range(found.identical, found.shared)), *found.kept]}
         if found.dropped and (summary := self._summary_position()) is not None and summary not in former:
             later = (i - 1 for i, j in found.kept if j > summary)
             former[summary] = old.entries[max(next(later, old.length - 1), 0)]
         for position, message in enumerate(self._array[len(entries) :], len(entries)):
-            before = entries[-1] if entries else Entry(message, -1, 0)
+            start = old.entries[old.length - 1] if descent.is_newest_only else Entry(message, -1, 0)
+            before = entries[-1] if entries else start
             if position in former:
                 place, round = max(former[position].place, before.place), max(former[position].round, before.round)
             else:
@@ -263,7 +305,7 @@ def _common_past(descents: Sequence[_Descent]) -> Past | None:
 
 
 def _inherited(descent: _Descent) -> Past | None:
-    old, found, horizon = descent
+    old, found, horizon, _ = descent
     past, straddling = old.past, []
     while past and past.last_place > horizon:
         straddling += [entry for entry in past.entries if entry.place <= horizon]

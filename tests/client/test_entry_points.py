@@ -129,12 +129,6 @@ def test_a_summary_is_streamed_where_the_sdk_would_refuse_it_otherwise(client, p
     assert SUMMARY in str(provider.requests[-1]) and SUMMARY not in str(events)
 
 
-def test_a_request_whose_history_the_provider_holds_passes_unchanged(client):
-    request = {"previous_response_id": "r1", "input": [{"type": "function_call_output", "output": log_page(1, 900)}]}
-
-    assert client.conversation().call(dict, **request) == request
-
-
 class Verdict(BaseModel):
     passed: bool
 

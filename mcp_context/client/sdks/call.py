@@ -8,7 +8,7 @@ from typing import Any
 from mcp_context.client.plain import Messages, countable
 from mcp_context.client.request import Request, provider_error
 from mcp_context.client.sdks.arguments import Arguments, for_a_summary, options_in
-from mcp_context.client.sdks.events import Tally, at, is_failure, is_only_usage, is_opening
+from mcp_context.client.sdks.events import Tally, at, is_failure, is_only_usage, is_opening, kind_of
 from mcp_context.client.sdks.streams import END, Relay, closed, is_async, puller
 from mcp_context.client.steps import Step, Steps
 from mcp_context.client.turn import note_answer
@@ -41,6 +41,8 @@ class Call(Request):
         self.is_awaited = False
         self.usage_options: Arguments = {}
         """Added to make a stream report its usage, in a chunk that the host does not see."""
+        self.on_item: Callable[[Any], None] = lambda _: None
+        """Is given each finished item of a reply from Responses or Interactions."""
         self._tally = Tally()
         self._failed: Relay | None = None
 
@@ -82,6 +84,9 @@ class Call(Request):
         elif is_bedrock or isinstance(response, Iterator | AsyncIterator):
             source = response["stream"] if is_bedrock else response
         else:
+            items = at(response, "output") or at(response, "steps")
+            for item in items if isinstance(items, list) else ():
+                self.on_item(item)
             return response
         asynchronous = is_async(source, if_both=self.is_awaited)
         if asynchronous and not self.is_awaited:
@@ -108,6 +113,8 @@ class Call(Request):
                 known = len(tally.calls), dict(tally.usage)
                 with suppress(InputError, AttributeError, TypeError):  # the host's function may yield anything
                     tally.add(event)
+                    if kind_of(event) == "response.output_item.done":
+                        self.on_item(at(event, "item"))
                     if sent and known != (len(tally.calls), tally.usage):
                         note_answer(sent, tally.calls, tally.as_reply())
                 if not (hides_usage and is_only_usage(event)):

@@ -7,10 +7,10 @@ from typing import Any
 from mcp_context.client.operations import Operations
 from mcp_context.client.plain import listed
 from mcp_context.client.request import fields_of
-from mcp_context.client.sdks import gemini
+from mcp_context.client.sdks import gemini, newest_items
 from mcp_context.client.sdks.arguments import Arguments
 from mcp_context.client.sdks.call import Call, StreamFailed
-from mcp_context.client.steps import Step, Steps
+from mcp_context.client.steps import Steps
 from mcp_context.client.tools import declarations
 from mcp_context.errors import InputError
 from mcp_context.formats import ARRAY_KEYS, FORMATS
@@ -59,9 +59,11 @@ def called(chat: Operations, function: Callable[..., Any], array: Iterable[Any] 
     elif given.get("tools") and (entry_point == "openai.parse" or isinstance(given.get("response_format"), type)):
         given = given | {"tools": _with_ours_strict(given["tools"])}
     if any(map(given.get, _HELD_BY_THE_PROVIDER.get(key, ()))):
-        # The array is only the newest part, without the calls that say who reads its results or that they are private.
-        return (yield Step(partial(function, **given)))
-    call = Call(function, listed(messages), key, given, format)
+        call = newest_items.call_for(chat, function, listed(messages), key, given, format)
+    else:
+        call = Call(function, listed(messages), key, given, format)
+    if key == "input":
+        call.on_item = partial(newest_items.note, chat)
     if key == "messages" and module.startswith("openai.") and (given.get("stream") or name == "stream"):
         own = fields_of(given.get("stream_options"))
         call.usage_options = {} if "include_usage" in own else {"stream_options": own | {"include_usage": True}}
@@ -71,7 +73,7 @@ def called(chat: Operations, function: Callable[..., Any], array: Iterable[Any] 
 def _turn(chat: Operations, call: Call) -> Steps[Any]:
     call.is_awaited = chat.is_awaited
     try:
-        return (yield from chat.turn(call))
+        return (yield from chat.turn(call) if call.messages else call.opened(partial(call.send, [])))
     except StreamFailed as failed:
         if failed.stream is None:
             raise
