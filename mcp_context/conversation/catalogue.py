@@ -17,7 +17,7 @@ from mcp_context.conversation.facts import MessageFacts, Parsed, ResultFacts, wi
 from mcp_context.conversation.host_cuts import EarlierAnswers
 from mcp_context.conversation.intake import Incoming, parse
 from mcp_context.conversation.pointers import FOLDED
-from mcp_context.formats.base import Content, Format, Message, Reading, Slot, put
+from mcp_context.formats.base import Content, Format, Message, Reading, Slot, put, put_all
 from mcp_context.formats.markers import markers_in, without_markers
 from mcp_context.formats.parts import Part, text_of
 from mcp_context.formats.provider_run import Piece
@@ -29,9 +29,7 @@ Facts = TypeVar("Facts", MessageFacts, ResultFacts)
 
 def skeleton(message: Message, slots: list[Slot]) -> Message:
     """A message with its results taken out."""
-    for slot in slots:
-        message = put(message, slot.path, slot.content, dict.fromkeys(list(slot.content)[:1]))
-    return message
+    return put_all(message, ((slot.path, slot.content, dict.fromkeys(list(slot.content)[:1])) for slot in slots))
 
 
 def result_facts(

@@ -7,7 +7,7 @@ from mcp_context.conversation.branch import Entry
 from mcp_context.conversation.decisions import Abridgement, Cut, Replacement
 from mcp_context.conversation.facts import ResultFacts
 from mcp_context.formats import thinking
-from mcp_context.formats.base import Content, Format, Message, put
+from mcp_context.formats.base import Content, Format, Message, put_all
 from mcp_context.formats.markers import markers_in, without_markers
 
 
@@ -20,6 +20,7 @@ def render(
 ) -> Message | None:
     """None for a message that held nothing but thinking that is now removed."""
     message, format, reading, has_thinking = entry.given
+    changes = []
     for result, slot, replacement in zip(entry.results, reading.slots, replacements, strict=True):
         if replacement == result.sent_back:
             continue
@@ -29,7 +30,8 @@ def render(
             content = restored(result.facts, format, content)
         if replacement:
             content = format.saying(content, replacement.text, keep_media=shows_media(replacement))
-        message = put(message, slot.path, slot.content, content)
+        changes.append((slot.path, slot.content, content))
+    message = put_all(message, changes)
     if abridgement and abridgement != entry.sent_back_abridgement:
         message = format.with_said(message, abridgement.text, keep_media=abridgement.keeps_media)
     if has_thinking and without_thinking:

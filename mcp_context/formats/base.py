@@ -152,15 +152,15 @@ class Format(ABC):
 
     def without_arguments(self, message: Message, indexes: Iterable[int]) -> Message:
         """A copy in which these of `read(message).calls` have empty arguments of the same type."""
-        calls, copy = self.read(message).calls, dict(message)
+        calls, changes = self.read(message).calls, []
         for index in indexes:
             holder: Any = message
             for step in calls[index].path:
                 holder = holder[step]
             old = picked(holder, *self.argument_keys)
             empty = {key: "{}" if isinstance(value, str) else type(value)() for key, value in old.items()}
-            copy = put(copy, calls[index].path, old, empty)
-        return copy
+            changes.append((calls[index].path, old, empty))
+        return put_all(dict(message), changes)
 
     def with_said(self, message: Message, text: str, *, keep_media: bool) -> Message:
         """A copy of a user's message whose own text is `text`. Results keep their places, and opaque blocks stay."""
@@ -284,6 +284,20 @@ def put(holder: Any, path: Address, old: Content, new: Content) -> Any:
     copy = holder.copy()
     copy[path[0]] = put(holder[path[0]], path[1:], old, new)
     return copy
+
+
+def put_all(message: Message, changes: Iterable[tuple[Address, Content, Content]]) -> Message:
+    """`put` for each, with one copy of the message's list, which may hold thousands of results."""
+    lists: dict[str | int, Any] = {}
+    for path, old, new in changes:
+        if len(path) < 2:
+            message = put(message, path, old, new)
+            continue
+        if path[0] not in lists:
+            lists[path[0]] = message[str(path[0])].copy()
+            message = message | {str(path[0]): lists[path[0]]}
+        lists[path[0]][path[1]] = put(lists[path[0]][path[1]], path[2:], old, new)
+    return message
 
 
 def picked(envelope: dict[str, Any], *keys: str) -> Content:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from mcp_context import jsontext
 from mcp_context.errors import InputError
 from mcp_context.formats import FORMATS
-from mcp_context.formats.base import Content, Format, Message, put
+from mcp_context.formats.base import Address, Content, Format, Message, put_all
 from mcp_context.formats.parts import text_of
 from mcp_context.store.records import Record
 from mcp_context.store.store import Conversation, Store
@@ -22,15 +22,14 @@ class Page(NamedTuple):
 
 def whole(record: Record, results: Mapping[str, tuple[Format, Content]]) -> Message:
     """A message record with its results put back. `results` gives each ref's format and content."""
-    message: Message = record.body
-    format = FORMATS[record.meta["format"]]
+    format, changes = FORMATS[record.meta["format"]], list[tuple[Address, Content, Content]]()
     for ref, path in zip(record.meta.get("results", ()), record.meta.get("paths", ()), strict=True):
         own_format, content = results[ref]
         if own_format is not format:  # the host has converted its array, with our placeholder for this result in it
             empty = next(slot.content for slot in format.read(record.body).slots if list(slot.path) == path)
             content = format.saying(empty, text_of(own_format.parts(content)), keep_media=False)
-        message = put(message, path, {}, content)
-    return message
+        changes.append((path, {}, content))
+    return put_all(record.body, changes)
 
 
 def messages(records: Iterable[Record]) -> Iterator[Message]:

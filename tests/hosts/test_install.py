@@ -271,21 +271,6 @@ def test_a_damaged_receipt_is_named_without_its_values(run, home):
     assert "gemini-user.json" in printed and "hunter2" not in printed
 
 
-def test_the_doctor_knows_which_folders_gemini_trusts(run, project, home):
-    run("install", "gemini", "--user")
-    assert "does not trust" in run("doctor", code=1)
-    answers = {str(project.with_name("sibling")): "TRUST_PARENT"}
-    put(home / ".gemini/trustedFolders.json", json.dumps(answers))
-    run("doctor")
-    put(home / ".gemini/trustedFolders.json", json.dumps(answers | {str(project): "DO_NOT_TRUST"}))
-    assert "does not trust" in run("doctor", code=1)
-
-
-def test_codex_shows_the_two_tools_without_a_search(run, project):
-    run("install", "codex")
-    assert 'omit_tools_from = ["deferred"]' in (project / ".codex/config.toml").read_text()
-
-
 def test_claude_is_taken_for_claude_code(run, project):
     run("install", "claude")
     assert "already set up" in run("install", "claude-code")

@@ -1,8 +1,10 @@
 """Many live conversations, writers that are stuck, and SQLite's log."""
 
 import base64
+import cProfile
 import gc
 import json
+import pstats
 import random
 import sqlite3
 import time
@@ -17,6 +19,7 @@ import pytest
 from benchmarks.stress import talk
 from benchmarks.stress.servers import Server
 from mcp_context import Engine
+from tests.core.dialects import GEMINI, Use
 from tests.store.conftest import cluster, location, path, url  # noqa: F401
 from tests.store.support import fold, rows
 
@@ -161,3 +164,15 @@ def test_the_log_is_copied_only_while_no_writer_can_start_it_afresh(path, monkey
             assert path.with_name("history.db-wal").stat().st_size < 6e6
         engine.delete_conversation("talk0")
     assert set(checkpoints) == {"locked"}
+
+
+def test_the_work_for_parallel_gemini_calls_without_ids_grows_with_their_number():
+    def calls_made_for(count):
+        messages = GEMINI.opening() + GEMINI.round(*(Use(None, f"row {n}", arguments={"n": n}) for n in range(count)))
+        with Engine(":memory:") as engine, cProfile.Profile() as profile:
+            engine.fit_context(messages, conversation="c")
+            Engine(engine.store).fit_context(messages, conversation="c")
+        return pstats.Stats(profile).total_calls
+
+    calls_made_for(1)  # what is loaded once
+    assert calls_made_for(1000) < 5.5 * calls_made_for(200)
