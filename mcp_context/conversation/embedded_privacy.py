@@ -52,6 +52,8 @@ def blanked(policy: Policy, given: Parsed, pieces: list[Piece], before: Entry | 
     key = given.format.blocks_key
     is_bare = not isinstance(message.get(key), list)
     blocks = [{"text": message.get(key)}] if is_bare else message[key]
+    if not all(isinstance(block, dict) for block in blocks):  # an item of an unknown type may hold anything
+        return message
     if reading.role == "model":
         stored = [_without_private_calls(policy, block) for block in blocks]
     else:

@@ -30,7 +30,10 @@ _HEADINGS = (
     ("<file_content path=", re.compile(r'<file_content path="(?P<target>[^"\n]+)">')),
 )
 _ELEMENT = re.compile(r"<(\w{1,40})>\n?(.*?)\n?</\1>", re.DOTALL)
-_XML_CALL = re.compile(r"<(?P<tool>[a-z_]{1,40})>(?P<arguments>\s*(?:<.*?|\[private\]))</(?P=tool)>", re.DOTALL)
+# Every such tool has a name of several words. XML that the model only shows seldom has, and ends a code block.
+_XML_CALL = re.compile(
+    r"(?s)<(?P<tool>[a-z]{1,20}_[a-z_]{1,30})>(?P<arguments>\s*(?:<.*?|\[private\]))</(?P=tool)>(?!\s*```)"
+)
 _OTHER_CALLS = (
     ("Action Input:", re.compile(r"(?ms)^Action: *(?P<tool>[^\n]*)\n+Action Input: *(?P<arguments>.*)")),  # ReAct
     (

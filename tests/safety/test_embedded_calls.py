@@ -82,7 +82,17 @@ def test_a_credential_file_in_a_users_message_is_sent_and_not_stored(engine, dia
     assert "noon" in engine.grep_history("time is", conversation="c")
 
 
-def test_nor_is_a_private_tools_image():
+@pytest.mark.parametrize("tag", ["signing", "key_store"])
+def test_xml_that_the_model_only_shows_is_stored(engine, tag):
+    shown = f"Use this:\n```xml\n<{tag}>\n<file>tangerine.key</file>\n</{tag}>\n```"
+    assert is_stored_while_sent_whole(engine, [*OPENAI.opening(), *OPENAI.say(shown), OPENAI.user("Thanks.")])
+
+
+def test_so_is_an_item_of_an_unknown_type(engine):
+    assert is_stored_while_sent_whole(engine, [*RESPONSES.opening(), {"type": "new_call", "content": ["tangerine"]}])
+
+
+def test_a_private_tools_image_is_not_stored():
     image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": png(9, 9)}}
     result = {"role": "user", "content": [{"type": "text", "text": "[browser_action] Result:\nDone."}, image]}
     asked = ANTHROPIC.say("<browser_action>\n<text>tangerine</text>\n</browser_action>")
