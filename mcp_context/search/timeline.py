@@ -15,6 +15,7 @@ from mcp_context.search.overlap import Said, Stored
 from mcp_context.store import packing
 from mcp_context.store.database import Conflict
 from mcp_context.store.records import REF, Kind, Record, ref_of
+from mcp_context.store.rows import verify
 from mcp_context.store.store import Conversation, Store
 
 _MOST_RECORDS = 200_000
@@ -217,14 +218,15 @@ def _outlines(store: Store, conversation: Conversation, start: int) -> Iterator[
     """The records from `start` on. Only the steps have their content."""
     kinds = get_args(Kind)
     query = (
-        f"SELECT kind, ref, at, meta, CASE WHEN kind = {kinds.index('step')} THEN body END, seq FROM records"
+        f"SELECT kind, ref, at, meta, checksum, CASE WHEN kind = {kinds.index('step')} THEN body END, seq FROM records"
         " WHERE conversation = ? AND seq >= ? AND seq < ? ORDER BY seq"
     )
     with store.database.reading() as connection:
         rows = connection.execute(query, (conversation.id, start, conversation.length)).fetchall()
     if len(rows) != conversation.length - start:
         raise StoreError(packing.DAMAGED) if store.conversation_by_id(conversation.id) else Conflict(_DELETED)
-    for kind, ref, at, meta, body, seq in rows:
+    for kind, ref, at, meta, checksum, body, seq in rows:
+        verify(kind, ref, at, meta, checksum)
         if kinds[kind] == "step":
             yield Record("step", None, at, {}, packing.parse(body), seq)
         else:

@@ -34,14 +34,19 @@ def decode_name(stored: bytes) -> str:
 def decode_record(row: Any) -> Record:
     """For a row of `SELECT_RECORDS`."""
     kind, ref, at, meta, checksum, body, seq = row
+    verify(kind, ref, at, meta, checksum)
+    ref = None if ref is None else ref_of(ref)
+    return Record(_KINDS[kind], ref, at, packing.parse(meta), packing.parse(body), seq)
+
+
+def verify(kind: int, ref: int | None, at: float, meta: bytes, checksum: int) -> None:
+    """Raises StoreError unless a row's columns are as they were stored."""
     try:
         sound = checksum == _checksum(kind, ref, at, meta)
     except (struct.error, TypeError):
         sound = False
     if not sound:
         raise StoreError(packing.DAMAGED)
-    ref = None if ref is None else ref_of(ref)
-    return Record(_KINDS[kind], ref, at, packing.parse(meta), packing.parse(body), seq)
 
 
 def _checksum(kind: int, ref: int | None, at: float, meta: bytes) -> int:

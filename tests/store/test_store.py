@@ -118,6 +118,15 @@ def test_outputs_keep_their_refs_when_the_first_array_adopts_them(store):
     assert list(exported(store)) == ["talk"]
 
 
+def test_a_search_says_that_the_store_is_damaged_when_another_record_of_the_conversation_is(engine, store):
+    records = [output(f"text {number}") for number in range(2)]
+    store.add("default", "talk", records)
+    with store.database.writing() as connection:
+        connection.execute("UPDATE records SET kind = 9 WHERE seq = 0")
+    with pytest.raises(StoreError, match="corrupt"):
+        engine.grep_history("text", ref=records[1].ref)
+
+
 def test_a_damaged_or_missing_record_is_an_error_and_never_a_wrong_original(engine, store):
     records = [output(f"text {number}") for number in range(5)]
     store.add("default", "talk", records)

@@ -25,10 +25,10 @@ def hold_up(monkeypatch, owner, name):
     """Makes a function set the first event, and wait for the second."""
     reached, released, function = threading.Event(), threading.Event(), getattr(owner, name)
 
-    def hang(*arguments):
+    def hang(*arguments, **options):
         reached.set()
         assert released.wait(30)
-        return function(*arguments)
+        return function(*arguments, **options)
 
     monkeypatch.setattr(owner, name, hang)
     return reached, released
