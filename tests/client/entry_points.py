@@ -352,9 +352,9 @@ ENTRY_POINTS = [
 ]
 
 
-def finishes(agent, provider, client, *, rounds, lines=None, **options):
+def finishes(agent, provider, client, *, rounds, lines=None, script=Reader, **options):
     """The model gets back a fact from round 3. No tool runs twice, and the user sees no summary."""
-    provider.script, pages, shown = Reader(rounds), [], []
+    provider.script, pages, shown = script(rounds), [], []
 
     def read_log(page: int) -> str:
         """One page of the build log."""

@@ -156,12 +156,12 @@ def finishes(agent, provider, client, *, rounds, **options):
 
 def reads_a_chapter(agent, provider, client):
     """The round with the fact leaves, call and all, and the model gets both back by the ref that is listed."""
-    provider.script = ChapterReader(rounds=20)
+    provider.script = ChapterReader(rounds=25)
 
     assert agent(client, lines=12, context_window=WINDOW, cache={"warm": False}) == f"The passphrase is {FACT}."
 
     *_, before, after = (json.dumps(request).replace('\\"', '"') for request in provider.requests)
     pages_called = set(map(int, re.findall(r'"page": ?(\d+)', before)))
-    assert 20 in pages_called and FACT_ROUND not in pages_called and FACT not in before
+    assert 25 in pages_called and FACT_ROUND not in pages_called and FACT not in before
     assert f"\\npage: {FACT_ROUND}\\n" in after
     assert (provider.summarized, provider.refused) == (0, {})

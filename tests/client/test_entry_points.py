@@ -13,13 +13,19 @@ from pydantic import BaseModel
 
 from mcp_context import Client, Engine, InputError
 from mcp_context.client import AsyncConversation
+from tests.client import entry_points
 from tests.client.entry_points import ENTRY_POINTS, GEMINI, TO_CLAUDE, bedrock_client, finishes
 from tests.client.histories import PIXEL, history, talkative
 from tests.client.loops import CLAUDE, GPT, log_reader
-from tests.client.provider import SUMMARY, TASK, Reader, log_page
+from tests.client.provider import SUMMARY, TASK, WINDOW, ChapterReader, Reader, log_page
 from tests.client.wire import Say, anthropic_refusal, openai_refusal
 
 every_entry_point = pytest.mark.parametrize("agent", ENTRY_POINTS)
+WITH_A_HISTORY_OR_FORMAT_OF_ITS_OWN = [
+    *(entry_points.tool_runner, entry_points.async_tool_runner),
+    *(entry_points.automatic_function_calling, entry_points.async_automatic_function_calling_stream),
+    *(entry_points.generate_content, entry_points.interactions_create, entry_points.converse),
+]
 HELLO = [{"role": "user", "content": "Hello"}]
 IMAGE = base64.b64decode(PIXEL) + b"\xfb\xff\xfe" * 3
 
@@ -38,6 +44,15 @@ def test_it_summarises_unseen_and_passes_usage_on(agent, provider):
 
     assert (provider.summarized > 0, provider.refused) == (True, {})
     assert [bool(usage) for usage in engine.usages] == [False, *[True] * 11]
+
+
+@pytest.mark.parametrize("agent", WITH_A_HISTORY_OR_FORMAT_OF_ITS_OWN)
+def test_it_goes_on_when_rounds_leave_and_opens_one_from_its_chapter(agent, provider, client):
+    options = {"context_window": WINDOW, "cache": {"warm": False}}
+
+    finishes(agent, provider, client, rounds=30, lines=12, script=ChapterReader, **options)
+
+    assert (provider.summarized, provider.refused) == (0, {})
 
 
 @every_entry_point

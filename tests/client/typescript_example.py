@@ -36,27 +36,49 @@ def test_the_example_passes_the_type_check(example):
     assert npm(example, "check") == ""
 
 
-def test_the_example_runs_300_rounds_and_gets_back_a_fact_from_round_3(provider, log):
+@pytest.fixture
+def every_message_kept(monkeypatch):
+    """Or chapters would leave no need for a summary."""
+    monkeypatch.setenv("MCP_CONTEXT_KEEP_MESSAGES", "1")
+
+
+def runs_300_rounds(example, provider, log):
+    """The model gets back a fact from round 3."""
     provider.script = Reader(rounds=300)
     provider.cards = [{"id": f"{CLAUDE}-20261201", "max_input_tokens": WINDOW}]
-    provider.summaries.append(Messages().overflow(WINDOW + 1, WINDOW))
 
-    assert npm("typescript", "start", "--", log, TASK) == f"The passphrase is {FACT}.\n"
+    assert npm(example, "start", "--", log, TASK) == f"The passphrase is {FACT}.\n"
 
-    assert provider.refused == {"overflow": 1}
     assert provider.script.saw_fact_before_searching is False
-    assert provider.summarized > 1
-    assert provider.thinking_kept > 150
-    assert provider.requests[-1]["cache_control"] == {"type": "ephemeral"}
+    if example == "typescript":
+        assert provider.thinking_kept > 150
+        assert provider.requests[-1]["cache_control"] == {"type": "ephemeral"}
 
 
-def test_the_ai_sdk_recipe_runs_300_rounds_and_gets_back_a_fact_from_round_3(provider, log):
-    provider.script = Reader(rounds=300)
-    provider.summaries.append(Say(calls=[("read_page", {"page": 1})]))
-
-    assert npm("ai-sdk", "start", "--", log, TASK) == f"The passphrase is {FACT}.\n"
+@pytest.mark.parametrize("example", [pytest.param("typescript", marks=pytest.mark.variant), "ai-sdk"])
+def test_the_example_goes_on_in_chapters(example, provider, log):
+    runs_300_rounds(example, provider, log)
 
     assert not provider.refused
-    assert provider.script.saw_fact_before_searching is False
     assert provider.served == 303 + provider.summarized
-    print(provider.summarized)
+    assert "[Left out after this result" in str(provider.requests[-1])
+
+
+def test_the_example_summarises_and_asks_again_after_an_overflow(provider, log, every_message_kept):
+    provider.summaries.append(Messages().overflow(WINDOW + 1, WINDOW))
+
+    runs_300_rounds("typescript", provider, log)
+
+    assert provider.refused == {"overflow": 1}
+    assert provider.summarized > 1
+
+
+@pytest.mark.variant
+def test_the_ai_sdk_recipe_summarises_and_asks_again_after_a_tool_call(provider, log, every_message_kept):
+    provider.summaries.append(Say(calls=[("read_page", {"page": 1})]))
+
+    runs_300_rounds("ai-sdk", provider, log)
+
+    assert not provider.refused
+    assert provider.served == 303 + provider.summarized
+    assert provider.summarized > 1
