@@ -24,7 +24,7 @@ LINT_IMPORTS = str(PYTHON.with_stem("lint-imports"))
 # For each job: what to install, and the commands to run.
 JOBS = {
     "demo": (".", [["examples/demo.py"]]),
-    "test": (".[test]", [["-m", "pytest", "-n", "auto"]]),
+    "test": (".[test]", [["-m", "pytest", "-n", "auto", "--dist", "worksteal"]]),
     "lint": (
         ".[test,lint]",
         [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"], [LINT_IMPORTS, "--no-cache"]],

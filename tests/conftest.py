@@ -1,6 +1,12 @@
+import gc
 import os
 
 import pytest
+
+
+def pytest_collection_finish():
+    """The SDKs and the collected tests stay to the end, so the garbage collector need not keep going through them."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")

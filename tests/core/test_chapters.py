@@ -162,11 +162,11 @@ class TestPromises:
             text = text.replace(ref, stable)
         return text
 
-    @pytest.mark.parametrize("habit", ["keep", "cursor"])
-    def test_the_bytes_are_the_same_however_the_host_keeps_its_array_and_over_restarts(self, engine, dialect, habit):
+    def test_the_bytes_are_the_same_however_the_host_keeps_its_array_and_over_restarts(self, engine, dialect):
         expected = self.requests(dialect, "resend", lambda: engine)
-        with Engine(":memory:") as other:
-            assert self.requests(dialect, habit, lambda: Engine(other.store)) == expected
+        for habit in ("keep", "cursor"):
+            with Engine(":memory:") as other:
+                assert self.requests(dialect, habit, lambda: Engine(other.store)) == expected, habit
 
     def test_a_rewind_into_a_chapter_shows_its_rounds_again_and_going_forward_restores_it(self, engine, dialect):
         whole = fit(engine, work(dialect, 40)).messages
