@@ -23,11 +23,15 @@ def keep_offline(folder):
     os.environ.update(HEADROOM_OFFLINE="1", HEADROOM_BEACON="off")
 
 
-def ours(engine, tool, transcript):
-    options = transcript.options | ({"context_window": WINDOW} if tool == "fit_context" else {})
+def ours(engine, tool, transcript, *, claude=None, **options):
+    """`claude` is the model for transcripts in Anthropic's format."""
+    name = f"{tool}/{claude}/{options}/{transcript.name}"
+    options |= transcript.options | ({"context_window": WINDOW} if tool == "fit_context" else {})
+    if claude and transcript.format.name == "anthropic":
+        options["model"] = claude
 
     def shrink(messages):
-        took, reply = clocked(getattr(engine, tool), messages, conversation=f"{tool}/{transcript.name}", **options)
+        took, reply = clocked(getattr(engine, tool), messages, conversation=name, **options)
         return took, reply.messages
 
     return shrink
