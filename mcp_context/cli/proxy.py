@@ -17,6 +17,7 @@ from platformdirs import user_state_path
 from typer import Argument, Option
 
 from mcp_context.cli.options import (
+    KeepMessagesOption,
     KeepToolsOption,
     MaxBytesOption,
     PrivatePathsOption,
@@ -58,6 +59,7 @@ def run(
     private_paths: PrivatePathsOption = None,
     max_bytes: MaxBytesOption = None,
     keep_rounds: KeepRounds = None,
+    keep_messages: KeepMessagesOption = None,
     window: Window = None,
 ) -> None:
     """Start a coding agent through the proxy, which folds its old tool output, and say at the end what that saved."""
@@ -73,7 +75,9 @@ def run(
     settings = _settings(
         workplace,
         installed.settings if installed else {},
-        environment.chosen(store=store, max_bytes=max_bytes, keep_rounds=keep_rounds, **lists),
+        environment.chosen(
+            store=store, max_bytes=max_bytes, keep_rounds=keep_rounds, keep_messages=keep_messages, **lists
+        ),
         {"namespace": namespace_of(workplace), "repository": False},
     )
     if installed and settings.store != installed.store and not shadow:
@@ -127,6 +131,7 @@ def proxy(
     private_paths: PrivatePathsOption = None,
     max_bytes: MaxBytesOption = None,
     keep_rounds: KeepRounds = None,
+    keep_messages: KeepMessagesOption = None,
     window: Window = None,
 ) -> None:
     """Fold old tool output for any client with a base URL and MCP. Prints the base URL, then the MCP config."""
@@ -141,7 +146,7 @@ def proxy(
     route = launching.always_to(launching.checked_address(upstream, "--upstream"))
     lists = {"keep_tools": keep_tools, "private_tools": private_tools, "private_paths": private_paths}
     given = {"namespace": namespace, "repository": repository, "max_bytes": max_bytes, "keep_rounds": keep_rounds}
-    settings = _settings(Path.cwd(), environment.chosen(store=store, **given, **lists))
+    settings = _settings(Path.cwd(), environment.chosen(store=store, keep_messages=keep_messages, **given, **lists))
     log_to_stderr()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     door, report, started = Door(port), Report(lambda trouble: note(f"{NAME}: {trouble}")), time.time()

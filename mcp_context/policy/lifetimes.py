@@ -9,6 +9,7 @@ from mcp_context.config.policy import is_retrieval
 from mcp_context.conversation.branch import Branch, Entry, Result
 from mcp_context.conversation.facts import ResultFacts
 from mcp_context.formats.base import Call
+from mcp_context.formats.parts import text_of
 
 # In rounds.
 SHORTEST = 2
@@ -16,6 +17,7 @@ _STUDIED = 3
 USUAL = 7
 _READ_BACK = 20
 LONGEST = 20
+_THE_TASK = 2 * LONGEST
 
 # A model picks short excerpts of code in order to edit them, and skims long ones, which also cost more to keep.
 _CODE_TOKEN_ROUNDS = 6000
@@ -29,6 +31,7 @@ _REPEATED_SHARE = 0.75
 _ARGUMENT_CHARS = 400
 """A call names its file early, before any text to write."""
 _LOOK_BACK_ENTRIES = 200
+_LONGEST_TASK_TOKENS = 4000
 
 _AnsweredCalls = list[tuple[Call, Result]]
 
@@ -74,6 +77,8 @@ class _Lifetime:
         self._rounds: float
         if is_retrieval(result.tool) or (self._file and _earlier_copies(result, entries) > 1):
             self._rounds = _READ_BACK
+        elif purpose == "prose" and self._file and _is_the_task(result, self._file, entries):
+            self._rounds = _THE_TASK
         elif purpose == "code":
             self._rounds, self._busy_rounds = self._code_rounds(1), self._code_rounds(_WHILE_WORKED_ON)
         elif purpose == "other":
@@ -113,6 +118,15 @@ class _Lifetime:
         if self._lines is None:
             self._lines = _telling_lines(self._result.text)
         return self._lines
+
+
+def _is_the_task(result: Result, file: str, entries: list[Entry]) -> bool:
+    """As when the user says "do what PLAN.md asks"."""
+    position = result.entry.position
+    earlier = reversed(entries[max(position - _LOOK_BACK_ENTRIES, 0) : position])
+    prompt = next((entry for entry in earlier if entry.is_prompt), None)
+    is_short = result.facts.tokens <= _LONGEST_TASK_TOKENS
+    return is_short and prompt is not None and file in text_of(prompt.given.reading.said)
 
 
 def _earlier_copies(result: Result, entries: list[Entry]) -> int:

@@ -1,6 +1,7 @@
 """Old rounds leave `fit_context`'s request whole, and a result that stays lists them."""
 
 import json
+import re
 
 import pytest
 
@@ -83,6 +84,12 @@ class TestWhatIsSent:
         (chapter,) = chapters(OPENAI, fit(engine, messages).messages)
         (line,) = [line for line in chapter.splitlines() if "make check" in line]
         assert "1 failed, 7 passed" in line and "(last of 3)" in line
+
+    def test_equal_calls_of_another_tool_are_each_listed_when_they_gave_something_new(self, engine):
+        tickets = [Use(f"next_{n}", f"Ticket {n}", tool="next_ticket", arguments={"queue": "a"}) for n in range(3)]
+        between = [each for use in tickets for each in OPENAI.round(use)]
+        (chapter,) = chapters(OPENAI, fit(engine, work(OPENAI, 2) + between + rounds(OPENAI, 30, start=2)).messages)
+        assert re.findall(r"Ticket (\d) ref=", chapter) == ["0", "1", "2"]
 
     @pytest.mark.parametrize(
         ("use", "settings"),

@@ -22,7 +22,7 @@ def edit(path, old):
 
 
 def array(rounds):
-    messages = [{"role": "user", "content": "Fix the cart."}]
+    messages = [{"role": "user", "content": "Fix the cart as TICKET.md says."}]
     for number, (tool, arguments, output) in enumerate(rounds):
         call = {"type": "function_call", "call_id": f"c{number}", "name": tool, "arguments": json.dumps(arguments)}
         messages += [call, {"type": "function_call_output", "call_id": f"c{number}", "output": output}]
@@ -46,6 +46,7 @@ def age_when_folded(rounds, which=0, then=DONE, keep_rounds=7, **options):
         (("bash", {"command": "pytest"}, code(40)), 2),
         (("Grep", {"pattern": "total"}, code(40)), 2),
         (read("NOTES.md", code(40)), 3),
+        (read("docs/TICKET.md", code(40)), 40),
         (read("cart.py", code(300)), 3),
         (("lookup_order", {"id": 7}, code(40)), 7),
         (("mcp__history__read_history", {"ref": "r1"}, code(40)), 20),

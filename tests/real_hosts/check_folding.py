@@ -9,6 +9,7 @@ from tests.real_hosts.hosts import ClaudeCode, Opencode
 from tests.real_hosts.model import SUMMARY, Call, Say, walk
 
 NEARLY_FULL = 195_000
+CHAPTER = "[Left out after this result"
 AUTOCOMPACT = ("--autocompact", "200000")
 
 
@@ -83,7 +84,7 @@ def test_opencode_keeps_its_folds_when_the_store_breaks(open_host, tmp_path):
         with closing(sqlite3.connect(tmp_path / "history.db")) as store:
             store.execute("DROP TABLE records")
         after = yield from rounds(host, 2, start=8)
-        assert is_folded(before.results[0]) and after.results[:8] == before.results and row(8) in after.results[8]
+        assert CHAPTER in before.results[0] and after.results[:-2] == before.results and row(8) in after.results[-2]
         # opencode writes its log in batches, and drops the last one when it exits.
         request = yield host.shell("until grep 'no such tabl[e]' ~/.local/share/opencode/log/*; do sleep 1; done")
         assert "level=ERROR" in request.results[-1]
@@ -118,7 +119,7 @@ def test_opencode_drops_only_the_thinking_that_a_fold_invalidates(open_host, mod
         assert 1 < len(signatures(request)) < 45
         assert_thinking_fits_its_prefix(host.model.requests)
     else:
-        assert len(signatures(request)) == 45
+        assert len(signatures(request)) == len(request.results) < 45, "each round that stays has its thinking"
 
 
 @pytest.mark.parametrize(("model", "binds"), [("claude-opus-5-6", True), ("claude-sonnet-4-5", False)])
@@ -135,10 +136,10 @@ def test_claude_code_folds_in_place_of_its_summary_and_stays_folded_on_resume(op
     host.install()
     request = host.run(script(), "--model", model, *AUTOCOMPACT, prompt="go, with @.env")
     assert not host.model.summaries
-    assert is_folded(request.results[1]) and row(19) in request.results[-4] and len(request.results) == 24
+    assert CHAPTER in request.results[1] and row(19) in request.results[-4] and len(request.results) == 14
     assert request.results[0].count("hunter2") >= 200
     assert host.ours("grep", r"hunter2|cat \.env", check=False).returncode == 1
-    assert len(signatures(request)) == (4 if binds else 24)
+    assert len(signatures(request)) == (4 if binds else 14)
     if binds:
         assert_thinking_fits_its_prefix(host.model.requests)
     resumed = host.run(finding_the_first_report(host), "--model", model, "--continue")
@@ -156,7 +157,8 @@ def test_claude_code_keeps_what_was_said_beside_a_result_that_it_folds(open_host
         host.run(pairs, *options, *(["--continue"] if start else []))
         host.run(None, "--continue", prompt="/compact")
     request = host.run(rounds(host, 1), "--continue")
-    assert all(map(is_folded, request.results[:60])) and not host.model.summaries
+    assert not any(row(number) in "".join(request.results) for number in range(60)) and not host.model.summaries
+    assert CHAPTER in "".join(request.results) and len(request.results) < 80
     assert json.dumps(request.history).count("Mind the old tests.") == 80
     for answer, reply in zip(request.history, request.history[1:], strict=False):
         calls = sorted(block["id"] for block in walk(answer) if block.get("type") == "tool_use")

@@ -59,7 +59,7 @@ The last of them:
 - edit_file invoices.py → Changed line 200 of shop/invoices.py. ref=REF4
 - bash pytest -v tests/test_invoices.py → 11 passed (last of 4) ref=REF5
 - bash git status --short → M shop/invoices.py ref=REF6
-- next_ticket billing (last of 2) ref=REF7
+- next_ticket billing ref=REF7
 - said: First I'll reproduce it.
 - bash pytest -v tests/test_taxes.py → 2 failed, 11 passed ref=REF8
 - read_file taxes_fixtures.py ref=REF9

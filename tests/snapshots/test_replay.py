@@ -157,24 +157,24 @@ def test_fit_context_in_a_small_window():
 21: 10837 >  6288 from   2: cut 21, folded 16 18 19 20, chapter in 1b
 25:  7091 >  6711 from  30: folded 23
 29: 12837 >  7565 from  26: folded 21 26
-30: 15471 >  6029 from   2: cut 30, folded 25 27 28 29, chapter in 1b, left 11-23, lost 13 thinking
-33: 11726 >  6516 from  20: cut 33, folded 30 32
-41: 10903 >  4482 from  10: folded 35 37 38 39 40, chapter in 25, left 26-34, lost 9 thinking
-49:  9695 >  4995 from   2: folded 43 45 46 47 48, chapter in 1b, left 24-25 35-42, lost 10 thinking
-50: 13457 >  6188 from  24: cut 50, folded 49 49b
-54:  7025 >  6710 from  30: folded 52
-60: 10866 >  5746 from  16: folded 54 57, chapter in 45, left 46-50, lost 5 thinking
-61: 16877 >  6124 from   2: cut 61, folded 56 58 59 60, chapter in 1b 45
-64:  9428 >  5280 from  40: folded 61 63
-75:  9313 >  8022 from  62: folded 71 72
-77:  8422 >  4828 from  46: folded 64 66 68 69 70
-82:  6776 >  6467 from  80: folded 80
-83:  6781 >  5630 from  76: folded 78
-89:  8180 >  7159 from  92: folded 85 86
-92:  8414 >  4388 from  30: folded 82 83 84 88 89, chapter in 56 68, left 57-67 69-81, lost 24 thinking
-95 rounds, 613147 tokens sent
+30: 15471 >  6036 from   2: cut 30, folded 25 27 28 29, chapter in 1b, left 11-23, lost 13 thinking
+33: 11733 >  6523 from  20: cut 33, folded 30 32
+41: 10910 >  4489 from  10: folded 35 37 38 39 40, chapter in 25, left 26-34, lost 9 thinking
+49:  9702 >  5028 from   2: folded 43 45 46 47 48, chapter in 1b, left 24-25 35-42, lost 10 thinking
+50: 13490 >  6191 from  24: cut 50, folded 49 49b
+54:  7028 >  6713 from  30: folded 52
+60: 10869 >  5779 from  16: folded 54 57, chapter in 45, left 46-50, lost 5 thinking
+61: 16910 >  6145 from   2: cut 61, folded 56 58 59 60, chapter in 1b 45
+64:  9449 >  5301 from  40: folded 61 63
+75:  9334 >  8043 from  62: folded 71 72
+77:  8443 >  4849 from  46: folded 64 66 68 69 70
+82:  6797 >  6488 from  80: folded 80
+83:  6802 >  5651 from  76: folded 78
+89:  8201 >  7180 from  92: folded 85 86
+92:  8435 >  4409 from  30: folded 82 83 84 88 89, chapter in 56 68, left 57-67 69-81, lost 24 thinking
+95 rounds, 614191 tokens sent
 """)
-    assert digest == snapshot("626f4d7a04273062")
+    assert digest == snapshot("0ff18b6642783356")
 
 
 def test_fold_history():

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mcp_context.config.calls import command_of, files_named
+from mcp_context.config.calls import command_of, files_named, purpose_of
 from mcp_context.config.secrets import mask_secrets
 from mcp_context.conversation import tokens
-from mcp_context.conversation.branch import Entry
+from mcp_context.conversation.branch import Entry, PairedCall
 from mcp_context.conversation.draft import Draft
 from mcp_context.conversation.names import VisibleNames, names_in, names_worth_listing
 from mcp_context.formats.base import Call
@@ -74,7 +74,7 @@ def _rounds_in(leaving: list[Entry]) -> str:
 
 def _lines(leaving: list[Entry], speech_chars: int | None = None) -> list[_Line]:
     """A call that was made again is listed where it was made last, since that is the outcome that counts."""
-    times = Counter((each.call.tool, each.call.text) for entry in leaving for each in entry.calls)
+    times = Counter(_repeat_key(each) for entry in leaving for each in entry.calls)
     left, lines = times.copy(), list[_Line]()
     for entry in leaving:
         thoughts = map(str.strip, entry.given.reading.reasoning) if entry.given.format.titles_its_reasoning else ()
@@ -85,7 +85,7 @@ def _lines(leaving: list[Entry], speech_chars: int | None = None) -> list[_Line]
             lines.append(_Line("said: " + clipped.replace("\n- ", "\n  - "), []))
         told = []
         for each in entry.calls:
-            left[key := (each.call.tool, each.call.text)] -= 1
+            left[key := _repeat_key(each)] -= 1
             if not left[key]:
                 outcome = outcome_of(each.answers[-1]) if each.answers else ""
                 label = " ".join(filter(None, [each.call.tool, label_of(each.call, _LABEL_TOKENS)]))
@@ -100,6 +100,13 @@ def _lines(leaving: list[Entry], speech_chars: int | None = None) -> list[_Line]
         else:
             lines.append(line)
     return lines
+
+
+def _repeat_key(paired: PairedCall) -> tuple[str, ...]:
+    """A later run of a command or a read outdates an earlier one. Any other tool may give something new each time."""
+    call = paired.call
+    is_outdated_by_repeat = purpose_of(call.tool, call.arguments)[0] != "other"
+    return call.tool, call.text, *(() if is_outdated_by_repeat else (each.facts.text for each in paired.answers))
 
 
 def _paths_and_commands(leaving: list[Entry], in_sight: set[str]) -> list[str]:
