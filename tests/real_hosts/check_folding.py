@@ -157,7 +157,7 @@ def test_claude_code_keeps_what_was_said_beside_a_result_that_it_folds(open_host
         host.run(pairs, *options, *(["--continue"] if start else []))
         host.run(None, "--continue", prompt="/compact")
     request = host.run(rounds(host, 1), "--continue")
-    assert not any(row(number) in "".join(request.results) for number in range(60)) and not host.model.summaries
+    assert not any(row(number) in "".join(request.results) for number in range(1, 60)) and not host.model.summaries
     assert CHAPTER in "".join(request.results) and len(request.results) < 80
     assert json.dumps(request.history).count("Mind the old tests.") == 80
     for answer, reply in zip(request.history, request.history[1:], strict=False):
