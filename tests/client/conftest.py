@@ -1,7 +1,7 @@
 import pytest
 
 from mcp_context import Client
-from tests.client.provider import Provider
+from tests.client.provider import PATIENCE, Provider
 
 
 @pytest.fixture
@@ -16,5 +16,5 @@ def provider(monkeypatch):
 
 @pytest.fixture
 def client():
-    with Client(store=":memory:") as in_process:
+    with Client(store=":memory:", fit_timeout=PATIENCE) as in_process:
         yield in_process

@@ -5,7 +5,7 @@ import pytest
 from mcp_context import Client
 from tests.client import entry_points, test_runs
 from tests.client.loops import FRAMEWORKS, SDKS, anthropic_messages, finishes, langchain_agent
-from tests.client.provider import WINDOW
+from tests.client.provider import PATIENCE, WINDOW
 
 
 def both_ways(agents, *in_ci):
@@ -35,7 +35,7 @@ def test_300_rounds_through_an_entry_point_run_no_tool_twice(agent, keep_message
 
 @pytest.mark.variant
 def test_300_rounds_run_through_a_subprocess(provider):
-    with Client("stdio", store=":memory:") as client:
+    with Client("stdio", store=":memory:", fit_timeout=PATIENCE) as client:
         finishes(anthropic_messages, provider, client, rounds=300, context_window=WINDOW, compaction=True)
 
 

@@ -16,6 +16,8 @@ from tests.client.wire import Refusal, Say
 from tests.client.wire_of_others import api_at
 
 WINDOW = 32_000
+PATIENCE = 300
+"""As a `fit_timeout`. On a busy machine the default can run out, and the client then goes on without the engine."""
 FACT = "seven green herons"
 FACT_ROUND = 3
 TASK = "Read the build log page by page, then tell me the passphrase of the vault."

@@ -13,7 +13,7 @@ from mcp_context import AsyncClient, Client, Engine, InputError, NotFound
 from mcp_context.client import ConnectionFailed
 from tests.client.histories import PIXEL, history, round_of, with_image
 from tests.client.loops import finishes, openai_chat, reads_a_chapter
-from tests.client.provider import FACT, log_page
+from tests.client.provider import FACT, PATIENCE, log_page
 from tests.server.support import web
 
 TOKEN = "a-token-for-these-tests"
@@ -29,9 +29,9 @@ def servers():
 @pytest.fixture(scope="module", params=["in process", "stdio", "http", "sse"])
 def any_client(request, servers):
     if request.param in servers:
-        client = Client(servers[request.param], token=f"{TOKEN}\n")
+        client = Client(servers[request.param], token=f"{TOKEN}\n", fit_timeout=PATIENCE)
     else:
-        client = Client("stdio" if request.param == "stdio" else None, store=":memory:")
+        client = Client("stdio" if request.param == "stdio" else None, store=":memory:", fit_timeout=PATIENCE)
     with client:
         yield client
 

@@ -52,6 +52,7 @@ def serving(folder, env=()):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
+    (folder / ".git").mkdir()  # or the server's and the hooks' namespace would depend on the folders above
     (folder / "json.py").write_text("raise SystemExit('the project shadows the standard library')")
     with serving(folder) as server:
         yield server
