@@ -30,7 +30,9 @@ def fold_expired(draft: Draft, keep_rounds: int, cache: Mapping[str, Any] | None
         # At first sight, no earlier request is known, though the host may say that it made them.
         only_at_ends = draft.idle_seconds is not None and timing.caches_only_at_ends(draft.model)
         first = timing.first_that_pays(draft, candidates, prices, foresight, only_at_ends=only_at_ends)
-        batch = [] if first is None else [item for _, item in due[first:]]
+        if first is None:
+            return
+        batch = [item for _, item in due[first:]]
         plan = cards.write_cards(draft, (each for each in batch if isinstance(each, Result)), keep_rounds)
         plans.carry_out(draft, plan)
         left = chapters.leave_out(draft, [each for each in batch if isinstance(each, Round)], keep_rounds)
