@@ -4,7 +4,8 @@ Facts are made here, and only from here do they get onto the branch.
 """
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Generic, TypeVar
 
 from mcp_context import formats, jsontext
@@ -25,6 +26,7 @@ from mcp_context.formats.thinking import signed_blocks, without_thinking
 from mcp_context.store.records import new_ref
 
 Facts = TypeVar("Facts", MessageFacts, ResultFacts)
+_MOST_FOLLOWERS = 8
 
 
 def skeleton(message: Message, slots: list[Slot]) -> Message:
@@ -55,7 +57,7 @@ def result_facts(
 
 
 class _Shelf(Generic[Facts]):
-    """By key, what is not on the branch now. Equal ones may recur, and the last one taken off goes back first."""
+    """By key, what is not on the branch now. Of equal ones, a `likely` one goes back, else the last taken off."""
 
     def __init__(self) -> None:
         self._by_key: dict[str, dict[Facts, None]] = {}
@@ -63,8 +65,10 @@ class _Shelf(Generic[Facts]):
     def put(self, facts: Facts) -> None:
         self._by_key.setdefault(facts.key, {})[facts] = None
 
-    def find(self, key: str, suits: Callable[[Facts], bool] = bool) -> Facts | None:
-        return next(filter(suits, reversed(self._by_key[key])), None) if key in self._by_key else None
+    def find(self, key: str, likely: Iterable[Facts], suits: Callable[[Facts], bool] = bool) -> Facts | None:
+        if not (equal := self._by_key.get(key)):
+            return None
+        return next(filter(suits, chain(filter(equal.__contains__, likely), reversed(equal))), None)
 
     def take(self, facts: Facts) -> None:
         if equal := self._by_key.get(facts.key):
@@ -78,12 +82,14 @@ class Catalogue:
         self.messages: list[MessageFacts] = []
         self.results: dict[str, ResultFacts] = {}
         self.has_unstored = False
-        """An array has held what the store does not get: private text, or what a host left of a result."""
+        """An array has held what the store does not get: private text, or what a host made of a result or a span."""
         self._draft = draft
         self._branch = draft.branch
         self._foreign_ref = foreign_ref
         self._spare_messages = _Shelf[MessageFacts]()
         self._spare_results = _Shelf[ResultFacts]()
+        self._followers: dict[MessageFacts, tuple[MessageFacts, ...]] = {}
+        """What has come next on any branch, latest first. Decisions hold only if equal messages keep their places."""
 
     def add_stored(self, facts: MessageFacts) -> None:
         self.messages.append(facts)
@@ -111,7 +117,11 @@ class Catalogue:
             results[result] = sent_back
         abridged = self._abridged(given.reading, tuple(results))
         facts, abridgement = abridged or (self._message_for(given, results, pieces), None)
-        self._spare_messages.take(facts)
+        if abridgement and given.format.name not in formats.formats_of(facts.original.message):
+            facts = self._converted(facts, given, results)
+            if facts not in self._draft.decisions.abridgements:
+                self._draft.abridge(facts, abridgement)
+        self._take(facts)
         self._draft.thinking.note_given(facts, with_thinking=given.has_thinking)
         return self._branch.push(facts, given, incoming.possible_formats, paired, list(results.values()), abridgement)
 
@@ -129,7 +139,7 @@ class Catalogue:
         if possible is None:
             own = formats.formats_of(given.message)
             possible = branch.formats_before(len(branch)) & own or own  # the host may have changed its format here
-        self._spare_messages.take(facts)
+        self._take(facts)
         for result in facts.results:
             self._spare_results.take(result)
         none_sent_back: list[Replacement | None] = [None] * len(facts.results)
@@ -137,6 +147,7 @@ class Catalogue:
 
     def place_span(self, span: Span, sent_back_as: Incoming) -> list[Entry]:
         possible = sent_back_as.possible_formats
+        self.has_unstored |= sent_back_as.parsed.message != span.message
         first = self.place_original(span.covered[0], possible, SentBackSpan(span, sent_back_as.parsed.message))
         return [first, *(self.place_original(facts, possible) for facts in span.covered[1:])]
 
@@ -162,6 +173,14 @@ class Catalogue:
         by_text = self._draft.decisions.abridgements_by_text
         found = by_text.get(reading.said[0].text) if by_text and reading.said else None
         return found if found and found[0] not in self._branch.entry_of and found[0].results == results else None
+
+    def _converted(
+        self, old: MessageFacts, given: Parsed, results: dict[ResultFacts, Replacement | None]
+    ) -> MessageFacts:
+        """The whole text of an abridged message, in the format that the host has since changed to."""
+        text = text_of([part for part in old.original.reading.said if part.kind == "text"])
+        whole = parse(given.format.with_said(given.message, text, keep_media=True), given.format)
+        return self._message_for(whole, results, self._private_pieces(whole))
 
     def as_stored(self, given: Parsed) -> Message:
         """Of a message that has no results, and no calls to the host."""
@@ -190,7 +209,9 @@ class Catalogue:
         thinking = _digest(jsontext.compact_sorted(signed_blocks(message))) if has_thinking else ""
         # Once blanked, a private call looks like one without arguments, whose result would be stored.
         if known := self._spare_messages.find(
-            key, lambda spare: thinking in ("", spare.thinking_digest) and spare.private_calls == private_calls
+            key,
+            self._likely_next(),
+            lambda spare: thinking in ("", spare.thinking_digest) and spare.private_calls == private_calls,
         ):
             return known
         size, reasoning_size = tokens.count_own(given.reading)
@@ -229,6 +250,8 @@ class Catalogue:
         text, size = text_of(parts), None
         if (ours := self._draft.decisions.replacements_by_text.get(text)) and is_free(ours[0]):
             return ours
+        if restored := next(filter(is_free, self._restored_as(format, parts, len(taken))), None):
+            return restored, None
         made = call.call if call else slot.own_call
         asked = (made.id, made.tool, made.text) if made else (slot.call_id, slot.tool, "")
         if private := is_withheld or privacy.is_private_result(self._draft.policy, slot, call, text):
@@ -237,7 +260,7 @@ class Catalogue:
             content, self.has_unstored = privacy.blanked_content(format, content), True
             parts = format.parts(content)
         key = _digest(format.name, *asked, *map(_identity, parts))
-        if result := self._spare_results.find(key):
+        if result := self._spare_results.find(key, (each for facts in self._likely_next() for each in facts.results)):
             return result, None
         if not private and (cut := earlier.cut_by_host(call, parts)) and is_free(cut[0]):
             self.has_unstored = True
@@ -248,6 +271,25 @@ class Catalogue:
         result = result_facts(new_ref(), key, format, content, parts, size=size, foreign=foreign, private=private)
         self.results[result.ref] = result
         return result, None
+
+    def _restored_as(self, format: Format, parts: list[Part], index: int) -> Iterator[ResultFacts]:
+        """The result from before a change of format that we put back in this slot. Its key is of the old format."""
+        for facts in self._likely_next():
+            _, own_format, reading, _ = facts.original
+            if own_format is format and index < len(facts.results) and facts.results[index].format is not format:
+                known = format.parts(reading.slots[index].content)
+                if list(map(_identity, known)) == list(map(_identity, parts)):
+                    yield facts.results[index]
+
+    def _likely_next(self) -> tuple[MessageFacts, ...]:
+        return self._followers.get(self._branch.entries[-1].facts, ()) if self._branch.entries else ()
+
+    def _take(self, facts: MessageFacts) -> None:
+        """It is about to be put next."""
+        self._spare_messages.take(facts)
+        if self._branch.entries:
+            others = (each for each in self._likely_next() if each is not facts)
+            self._followers[self._branch.entries[-1].facts] = (facts, *others)[:_MOST_FOLLOWERS]
 
     def _shelve(self, facts: MessageFacts) -> None:
         self._spare_messages.put(facts)

@@ -4,6 +4,7 @@ It is kept from call to call, and only the part after a change is laid out again
 folded has its home here.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from mcp_context import formats
@@ -143,8 +144,8 @@ class Layout:
         for entry in branch.entries[self._outdated_from :] if decisions.starts_by_end else ():
             # A span or a chapter may apply again now that its last message is back.
             for facts in decisions.starts_by_end.get(entry.facts, ()):
-                first = branch.entry_of.get(facts)
-                if first and (entry.position >= self.known or not self.hidden_by(entry)):
+                first, hider = branch.entry_of.get(facts), self.hidden_by(entry)
+                if first and (entry.position >= self.known or not hider or hider.covered[0] is not facts):
                     self.outdate(first.position)
         self.request.keep(self.request.before(self.before_chapters_at(self._outdated_from)))
         start = self.request.stops[-1]
@@ -164,7 +165,8 @@ class Layout:
         while position < len(entries):
             entry = entries[position]
             self._thinking.note_position(entry, edits)
-            if entry.facts in self._decisions.spans_from and (span := self._span_at(entry)):
+            may_start_span = entry.facts in self._decisions.spans_from and entry.facts not in self._leaving
+            if may_start_span and (span := self._span_at(entry)):
                 edits = self._show_span(span, entries[position : position + len(span.covered)], edits)
                 position += len(span.covered)
                 continue
@@ -188,7 +190,8 @@ class Layout:
             self._thinking.remove_if_stale(entry, edits + own_edits)
         index, is_removed = len(self.request.messages), entry.facts in self._thinking.removed
         if (message := render.render(entry, replacements, abridgement, without_thinking=is_removed)) is not None:
-            self.request.add(message, entry.position + 1, self.entry_tokens(entry), render.blocks_of(entry))
+            blocks = render.blocks_of(entry, abridgement, without_thinking=is_removed)
+            self.request.add(message, entry.position + 1, self.entry_tokens(entry), blocks)
             own_edits += fingerprint(entry.facts.ref) if is_removed else 0
             if restarts:
                 self.request.count_from_last()
@@ -215,7 +218,7 @@ class Layout:
         index = max(len(self.request.messages) - 1, 0)
         if chapter:
             self.request.extend_last(entry.position + 1)
-        self._set_row(entry, self._own_edits_so_far(entry), _Row(index, chapter, 0, edits))
+        self._hide(entry, _Row(index, chapter, 0, edits))
 
     def _show_span(self, span: Span, covered: list[Entry], edits: int) -> int:
         first, index, stop = covered[0], len(self.request.messages), covered[-1].position + 1
@@ -224,11 +227,19 @@ class Layout:
         self.request.add(message, stop, span.tokens, 1)
         current_formats = self._branch.formats_before(len(self._branch))
         for entry in covered:
-            row = _Row(index, span, own_edits if entry is first else 0, edits + own_edits)
-            self._set_row(entry, self._own_edits_so_far(entry), row)
+            self._hide(entry, _Row(index, span, own_edits if entry is first else 0, edits + own_edits))
             if entry.outlives_spans and _is_in(entry, current_formats):
                 self.request.add(render.render(entry) or entry.given.message, stop, entry.facts.tokens, 1)
         return edits + own_edits
+
+    def _hide(self, entry: Entry, row: _Row) -> None:
+        """Its results count as their cards or cuts, and not as they were last shown, which a restart would not know."""
+        self._set_row(entry, self._own_edits_so_far(entry), row)
+        for facts in entry.facts.results:
+            if replacement := self._decisions.cards.get(facts) or self._decisions.cuts.get(facts):
+                self._shown[facts] = replacement
+            else:
+                self._shown.pop(facts, None)
 
     def _own_edits_so_far(self, entry: Entry) -> int:
         if row := self._rows.get(entry.facts):
@@ -244,9 +255,10 @@ class Layout:
 
     def _replacement_for(self, result: Result) -> Replacement | None:
         facts, entry, decisions = result.facts, result.entry, self._decisions
-        if facts in decisions.chapters and not decisions.memory.get("keep_messages"):
-            for chapter in reversed(decisions.chapters[facts]):
-                if (last := self._last_of(chapter.covered, entry)) and self._is_old_enough(last, chapter.least_age):
+        for chapter in reversed(decisions.chapters.get(facts, ())):
+            if last := self._last_of(chapter.covered, entry):
+                is_due = self._is_old_enough(last, chapter.least_age) and not decisions.memory.get("keep_messages")
+                if is_due or not self._can_come_back(chapter.leaving):
                     return chapter
         card = decisions.cards.get(facts)
         if card and self._is_old_enough(entry, card.least_age):
@@ -260,7 +272,8 @@ class Layout:
         """The widest span from here that applies."""
         for span in sorted(self._decisions.spans_from[first.facts], key=lambda span: len(span.covered))[::-1]:
             last = self._last_of(span.covered, first)
-            if last and (not isinstance(span, Note) or self._is_old_enough(last, span.least_age)):
+            is_due = last and (not isinstance(span, Note) or self._is_old_enough(last, span.least_age))
+            if is_due or (last and not self._can_come_back(span.covered)):
                 return span
         return None
 
@@ -268,6 +281,11 @@ class Layout:
         """None unless these messages are all there, in this order, from `first` on."""
         there = self._branch.entries[first.position : first.position + len(covered)]
         return there[-1] if tuple(entry.facts for entry in there) == covered else None
+
+    def _can_come_back(self, messages: Iterable[MessageFacts]) -> bool:
+        """Not in a format that the host has since left. What stands for them then has to stay."""
+        current_formats = self._branch.formats_before(len(self._branch))
+        return all(_is_in(self._branch.entry_of[facts], current_formats) for facts in messages)
 
     def _is_old_enough(self, entry: Entry, least_age: int) -> bool:
         return self._branch.age_of(entry) >= least_age and not self._decisions.memory.get("unfolded")

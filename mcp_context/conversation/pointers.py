@@ -16,6 +16,9 @@ class Pointer(NamedTuple):
             return f"read_history(ref={ref}{spot and ', '}{spot})"
         return f"ref={ref}{spot and ', '}{spot}: {self.hint.replace('{ref}', ref)}".removesuffix(": ")
 
+    def to_media(self, ref: str) -> str:
+        return f"[Images or files left out to fit the request: {self.to(ref)}]"
+
     def to_search(self) -> str:
         if self.hint is None:
             return "Search it with grep_history, and open a hit with read_history."

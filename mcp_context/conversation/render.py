@@ -52,7 +52,10 @@ def restored(result: ResultFacts, format: Format, sent_back: Content) -> Content
     return result.content if any(markers_in(sent_back)) else without_markers(result.content)
 
 
-def blocks_of(entry: Entry) -> int:
-    """The positions that it takes up when a provider looks back for a cached prefix."""
+def blocks_of(entry: Entry, abridgement: Abridgement | None, *, without_thinking: bool) -> int:
+    """The positions that it takes up, as it is shown, when a provider looks back for a cached prefix."""
     reading = entry.given.reading
-    return max(len(reading.said) + len(reading.reasoning) + len(reading.calls) + len(reading.slots), 1)
+    said, reasoning = len(reading.said), 0 if without_thinking else len(reading.reasoning)
+    if abridgement:
+        said = 1 + sum(part.kind == "media" and abridgement.keeps_media for part in reading.said)
+    return max(said + reasoning + len(reading.calls) + len(reading.slots), 1)

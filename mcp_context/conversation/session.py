@@ -4,7 +4,7 @@ A call is `receive`, then a policy's work on `draft`, then `answer`, and last `f
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from itertools import zip_longest
 from typing import Any
 
 from mcp_context import formats, jsontext
@@ -13,12 +13,11 @@ from mcp_context.conversation import forks, journal, report
 from mcp_context.conversation.array import CountedArray
 from mcp_context.conversation.branch import Entry
 from mcp_context.conversation.catalogue import Catalogue
-from mcp_context.conversation.decisions import Chapter
 from mcp_context.conversation.draft import Draft
 from mcp_context.conversation.elsewhere import Elsewhere
-from mcp_context.conversation.facts import MessageFacts
 from mcp_context.conversation.host_cuts import EarlierAnswers
 from mcp_context.conversation.intake import Incoming, take_in
+from mcp_context.conversation.kept_chapters import KeptChapters
 from mcp_context.conversation.pointers import Pointer
 from mcp_context.errors import InputError, StaleCursor
 from mcp_context.formats.base import Message
@@ -85,7 +84,7 @@ class Session:
             self._steps, self._last_step_at = self._steps + 1, step.at
         if self._steps == steps:
             return
-        self.reported_usage = None
+        self.reported_usage, self.links = None, Links()
         draft.unsettle()
         draft.refresh(deciding=False)
         self._given.keep(self._given.before(draft.layout.known))
@@ -268,7 +267,7 @@ class Session:
         """The known array that this one starts like, for how many messages, and the rest of them."""
         matched, count = self._longest_match(messages)
         # A host that kept a chapter lacks its rounds, and only its anchor tells us so.
-        if (position := self.draft.layout.before_chapters_at(matched.stops[count])) < matched.stops[count]:
+        while (position := self._before_chapters(matched.stops[count])) < matched.stops[count]:
             count = matched.before(position)
         try:
             return matched, count, self._take_in(messages[count:], count, matched, count, named)
@@ -277,6 +276,10 @@ class Session:
                 raise
         # What we took out of the matching part may be in the format that the host used before.
         return matched, 0, self._take_in(messages, 0, matched, 0, named)
+
+    def _before_chapters(self, position: int) -> int:
+        """The last array may have held one that did not apply to it, and does to this one."""
+        return self.draft.branch.before_chapters_sent_back(self.draft.layout.before_chapters_at(position))
 
     def _take_in(
         self, messages: list[Message], first_index: int, matched: CountedArray, count: int, named: str | None
@@ -302,9 +305,8 @@ class Session:
         earlier = EarlierAnswers(former)
         spared: list[Entry] = []
         """What outlives a summary that the host sent back, and so follows it in the array."""
-        left_out_after: dict[MessageFacts, MessageFacts] = {}
-        """The messages that the chapters in the array leave out, each by the one before it."""
-        for each in incoming:
+        kept_chapters = KeptChapters(draft, catalogue)
+        for each, following in zip_longest(incoming, incoming[1:]):
             given = each.parsed
             if spared and _same_but_for_markers(spared[0].facts.original.message, catalogue.as_stored(given)):
                 entry = spared.pop(0)
@@ -316,12 +318,8 @@ class Session:
             else:
                 entry = catalogue.place(each, earlier)
                 spared, tokens = [], _tokens_as_given(entry)
-                for result in entry.results:
-                    if isinstance(chapter := result.sent_back, Chapter):
-                        pairs = pairwise((entry.facts, *chapter.covered[1:]))
-                        left_out_after |= {before: facts for before, facts in pairs if facts in chapter.leaving}
-            while (facts := left_out_after.pop(branch.entries[-1].facts, None)) and catalogue.is_spare(facts):
-                catalogue.place_original(facts, each.possible_formats)
+                kept_chapters.note(entry)
+            kept_chapters.put_back(each, following)
             self._given.add(given.message, len(branch), tokens)
             if given.reading.restarts:
                 self._given.count_from_last()

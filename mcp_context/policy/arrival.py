@@ -64,7 +64,8 @@ def squeeze(draft: Draft, results: list[Result], room: float) -> Plan:
     for index, result in enumerate(results):
         facts, share = result.facts, room / (len(results) - index)
         if layout.tokens_of(result) > share:
-            media = facts.media_tokens if shows_media(layout.replacement_of(result)) else 0
+            keeps_media = shows_media(layout.replacement_of(result))
+            media = facts.media_tokens if keeps_media else tokens.count(_in_place_of_media(draft, result))
             text = cut_to_tokens(draft, facts.text, facts.ref, facts.tokens - facts.media_tokens, share - media, result)
             plan += _replaced_by(draft, result, text)
         room -= plan[-1][1].tokens if plan and plan[-1][0] is result else layout.tokens_of(result)
@@ -104,8 +105,13 @@ def _replaced_by(draft: Draft, result: Result, text: str | None) -> Plan:
     if text is None:
         return []
     keeps_media = shows_media(draft.layout.replacement_of(result))
+    text += "" if keeps_media else _in_place_of_media(draft, result)
     cut = Cut(text, tokens.count(text) + (result.facts.media_tokens if keeps_media else 0), keeps_media)
     return [(result, cut)] if cut.tokens < draft.layout.tokens_of(result) else []
+
+
+def _in_place_of_media(draft: Draft, result: Result) -> str:
+    return f"\n{draft.pointer.to_media(result.facts.ref)}" if result.facts.media_tokens else ""
 
 
 def _truncated(draft: Draft, text: str, max_bytes: int, ref: str, result: Result | None) -> str | None:

@@ -50,7 +50,14 @@ def fit(draft: Draft, keep_rounds: int, options: Mapping[str, Any]) -> Outcome:
             room = room.under(sent_tokens, refusals.share_to_keep(draft, refusal, attempt))
         elif cut_off and attempt == 1:  # a second answer that is cut off is simply long
             room = room._replace(threshold=min(room.threshold, sent_tokens))
-        return _relieve(draft, budget, room)
+        edits_were_unsafe = draft.edits_are_unsafe
+        outcome = _relieve(draft, budget, room)
+        if outcome["action"] == "send" and edits_were_unsafe and not draft.edits_are_unsafe:
+            # The last resort took the thinking that held all else back, which a second pass would find to do.
+            if keep_rounds:
+                fold_expired(draft, keep_rounds, options["cache"])
+            return _relieve(draft, budget, room)
+        return outcome
 
     had_old_gauge = draft.memory.get("gauge") and "gauge" not in draft.decisions.new_memory
     outcome = shrink()

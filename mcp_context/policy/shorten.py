@@ -18,7 +18,7 @@ def cut_message(draft: Draft, entry: Entry, most_tokens: float) -> None:
         drop_attachments(draft, entry)
         media, shown = 0, draft.layout.abridgement_of(entry)
     keeps_media = not shown or shown.keeps_media
-    remark = "" if keeps_media else f"\n{_media_remark(draft, entry.facts.ref)}"
+    remark = "" if keeps_media else f"\n{draft.pointer.to_media(entry.facts.ref)}"
     size = entry.facts.tokens
     if WITHHELD in text:
         # No part of what is private can stay, since replacements are stored.
@@ -33,14 +33,14 @@ def cut_message(draft: Draft, entry: Entry, most_tokens: float) -> None:
 def drop_attachments(draft: Draft, entry: Entry) -> None:
     shown = draft.layout.abridgement_of(entry)
     text = shown.text if shown else _own_text(entry)
-    _abridge(draft, entry, f"{text}\n{_media_remark(draft, entry.facts.ref)}".lstrip("\n"), keeps_media=False)
+    _abridge(draft, entry, f"{text}\n{draft.pointer.to_media(entry.facts.ref)}".lstrip("\n"), keeps_media=False)
 
 
 def drop_media(draft: Draft, result: Result) -> None:
     if result.facts.private:
         return drop_private(draft, result)
     shown = draft.layout.replacement_of(result) or result.facts
-    text = f"{shown.text}\n{_media_remark(draft, result.facts.ref)}".lstrip("\n")
+    text = f"{shown.text}\n{draft.pointer.to_media(result.facts.ref)}".lstrip("\n")
     return draft.replace(result.facts, Cut(text, tokens.count(text), keeps_media=False))
 
 
@@ -62,7 +62,3 @@ def _abridge(draft: Draft, entry: Entry, text: str, *, keeps_media: bool) -> Non
 
 def _own_text(entry: Entry) -> str:
     return text_of([part for part in entry.facts.original.reading.said if part.kind != "opaque"])
-
-
-def _media_remark(draft: Draft, ref: str) -> str:
-    return f"[Images or files left out to fit the request: {draft.pointer.to(ref)}]"

@@ -70,6 +70,14 @@ class TestForks:
         engine.fit_context(parent.messages, conversation="fork")
         assert "fact_0" in engine.read_history(parent.refs[0], conversation="fork").text
 
+    def test_one_inherits_after_another_server_saw_its_parent_start_over(self, engine):
+        other, start = Engine(engine.store), OPENAI.opening() + OPENAI.rounds(6, start=50)
+        engine.fold_history(OPENAI.conversation(6), conversation="parent", **FOLD)
+        other.fold_history(start, conversation="parent", **FOLD)
+        parent = engine.fold_history(start + OPENAI.rounds(1), conversation="parent", **FOLD)
+        fork = engine.fold_history(start + OPENAI.rounds(1), conversation="fork", inherit=True, **FOLD)
+        assert fork.messages == parent.messages
+
     def test_a_placeholder_that_is_not_exact_gives_nothing(self, engine):
         parent = engine.fold_history(OPENAI.conversation(5), conversation="parent", **FOLD)
         forged = f"[Folded 1 tokens read_history(ref={parent.refs[0]})]"

@@ -118,6 +118,25 @@ def test_an_unknown_model_in_a_thinking_loop_gets_an_edit_rather_than_a_stop(eng
     assert (reply.action, reply.tokens_after < 8000) == ("send", True)
 
 
+def test_a_second_pass_finds_nothing_to_do_once_the_thinking_had_to_go(engine):
+    claude, messages = provider.Claude(), ANTHROPIC.opening()
+    for n in range(30):
+        use = Use(f"call_{n}", output(n), arguments={"command": output(f"script{n}", 4)})
+        messages += ANTHROPIC.round(use, signature=claude.sign(messages))
+    options = {"conversation": "c", "context_window": 16_000, "cache": {"warm": False}}
+    first = engine.fit_context(messages, **options)
+    assert "Removed the thinking" in first.note
+    assert engine.fit_context(messages, **options).messages == first.messages
+
+
+def test_a_result_that_lost_its_image_still_says_so_when_it_is_cut(engine):
+    messages = ANTHROPIC.opening() + ANTHROPIC.round(*(Use(n, output(n, 150), "image") for n in "ab"))
+    error = {"status": 400, "body": "Too many images in request. Max number of images allowed: 1"}
+    engine.fit_context(messages, conversation="c", error=error)
+    shown = ANTHROPIC.texts(engine.fit_context(messages, conversation="c", context_window=2000).messages)[0]
+    assert "bytes cut" in shown and "Images or files left out" in shown
+
+
 @pytest.mark.parametrize("tool", ["plan", "read_history"])
 def test_a_result_that_is_otherwise_whole_is_cut_when_it_cannot_fit(engine, dialect, tool):
     messages = dialect.opening() + dialect.round(Use("a", PASTE, tool=tool))
