@@ -1,0 +1,122 @@
+"""A host that keeps our replies has only the lists of the rounds that left, whatever it then does to its array."""
+
+import json
+
+import pytest
+
+from mcp_context import Engine
+from tests.core import provider
+from tests.core.dialects import ANTHROPIC, GEMINI, INTERACTIONS, OPENAI, RESPONSES, Use, all_text, output
+from tests.core.simulation.messages import converted
+from tests.core.test_chapters import chapters, fit, rounds, work, write
+
+PLAN = Use("plan", output("plan", 3), tool="plan")
+
+
+def around_a_plan(dialect):
+    """Its one chapter has rounds before and after a round that stays."""
+    return work(dialect, 10) + dialect.round(PLAN) + rounds(dialect, 30, start=10)
+
+
+def assert_all_are_listed(dialect, sent, count):
+    provider.check(dialect, sent)
+    listed = sum(int(text.split("after this result: ")[1].split()[0]) for text in chapters(dialect, sent))
+    assert len(dialect.texts(sent)) + listed == count
+
+
+@pytest.fixture
+def engine():
+    with Engine(":memory:", keep_tools=["plan"]) as engine:
+        yield engine
+
+
+def restarted(engine):
+    return Engine(engine.store, keep_tools=["plan"])
+
+
+@pytest.mark.parametrize(("old", "new"), [(OPENAI, ANTHROPIC), (GEMINI, RESPONSES)], ids=repr)
+class TestAChangeOfProvider:
+    @pytest.mark.parametrize("keep_messages", [False, True])
+    def test_a_chapter_stays_and_its_rounds_are_found(self, engine, old, new, keep_messages):
+        array = converted(fit(engine, around_a_plan(old)).messages, old, new, speech_apart=False)
+        for each in (engine, restarted(engine)):
+            reply = fit(each, array, keep_messages=keep_messages)
+            assert (reply.messages, "Orphan" in reply.note) == (array, False)
+            assert "report fact_written31" in each.grep_history("fact_written31", conversation="c", cursor=reply.cursor)
+
+    def test_a_cut_paste_stays_cut_and_is_found_whole(self, engine, old, new):
+        messages = [*work(old, 1), *old.say("Paste it."), old.user(f"{output(1, 450)}\na needle\n{output(2, 450)}")]
+        array = converted(fit(engine, messages, context_window=4000).messages, old, new, speech_apart=False)
+        for each in (engine, restarted(engine)):
+            reply = fit(each, array, context_window=4000)
+            assert reply.messages == array and "needle" not in all_text(array)
+            assert "a needle" in each.grep_history("needle", conversation="c")
+        assert reply.first_changed is None
+
+
+def test_a_result_that_came_back_after_a_change_of_provider_gets_its_card_again(engine):
+    options = {"conversation": "c", "timing": "now"}
+    folded = engine.fold_history(OPENAI.conversation(5), keep_rounds=2, **options).messages
+    array = converted(folded, OPENAI, ANTHROPIC, speech_apart=False)
+    unfolded = engine.fold_history(array, keep_rounds=0, **options).messages
+    assert engine.fold_history(unfolded, keep_rounds=2, **options).messages == array
+    engine.fold_history(array + ANTHROPIC.talk(1), keep_rounds=2, **options)
+    assert engine.fold_history(unfolded, keep_rounds=2, **options).messages == array
+
+
+def test_notes_stay_when_folding_is_turned_off_after_a_change_of_provider(engine):
+    options = {"conversation": "c", "style": "rounds", "timing": "now"}
+    noted = engine.fold_history(OPENAI.conversation(5), keep_rounds=2, **options).messages
+    array = converted(noted, OPENAI, ANTHROPIC, speech_apart=True)
+    assert engine.fold_history(array, keep_rounds=0, **options).messages == array
+
+
+def test_editing_a_result_inside_a_chapter_loses_no_round(engine, dialect):
+    sent = fit(engine, around_a_plan(dialect)).messages
+    edited = json.loads(json.dumps(sent).replace("fact_plan", "fact_new_plan"))
+    assert_all_are_listed(dialect, fit(engine, edited).messages, 41)
+
+
+def test_retrying_a_call_inside_a_chapter_brings_back_none_of_the_later_rounds(engine, dialect):
+    sent = fit(engine, around_a_plan(dialect)).messages
+    retried = sent[: sent.index(dialect.answers([PLAN])[0])] + dialect.answers([PLAN._replace(text="No plan.")])
+    assert_all_are_listed(dialect, fit(engine, retried).messages, 11)
+
+
+def test_going_forward_again_after_a_rewind_into_a_chapter_loses_no_round(engine, dialect):
+    sent = fit(engine, around_a_plan(dialect)).messages
+    fit(engine, sent[: sent.index(dialect.round(PLAN)[0])])
+    assert fit(engine, sent).messages == sent
+
+
+def test_equal_messages_keep_their_places_when_branches_take_turns(engine):
+    """In this format, what the model says beside a call is a message of its own."""
+    dialect, turn = INTERACTIONS, [*INTERACTIONS.say("Done."), INTERACTIONS.user("Go on.")]
+    first = work(dialect, 12, text="Looking.") + turn
+    sent = fit(engine, first + rounds(dialect, 30, start=12, text="Looking.")).messages
+    fit(engine, dialect.opening() + rounds(dialect, 3, start=100, text="Looking."))
+    fit(engine, dialect.opening() + rounds(dialect, 1, start=200))
+    fit(engine, work(dialect, 5, text="Looking."))
+    assert fit(engine, sent).messages == sent
+
+
+def test_a_chapter_is_written_again_with_the_same_names_after_a_restart(engine):
+    def extended(next_engine, name):
+        messages = work(OPENAI, 24)
+        fit(engine, messages, conversation=name)
+        messages += [each for number in range(24, 60) for each in OPENAI.round(write(number))]
+        (chapter,) = chapters(OPENAI, fit(next_engine(), messages, conversation=name).messages)
+        return chapter.rpartition("names:")[2]
+
+    assert extended(lambda: engine, "running") == extended(lambda: restarted(engine), "restarted")
+
+
+def test_a_round_is_not_both_a_note_and_a_line_of_a_chapter(engine):
+    messages, options = work(OPENAI, 40), {"conversation": "c", "timing": "now"}
+    fit(engine, messages)
+    fit(engine, messages, keep_messages=True, context_window=10**6)
+    engine.fold_history(messages, style="rounds", **options)
+    sent = fit(engine, messages).messages
+    assert_all_are_listed(
+        OPENAI, sent, 40 - sum("[Folded " in all_text(each) for each in sent if each["role"] != "tool")
+    )
