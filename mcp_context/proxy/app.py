@@ -144,7 +144,11 @@ class _Exchange:
         if accepted := self._request.headers.get("accept-encoding"):
             accepted = "identity" if self._reads_events else codings.readable_among(accepted)
             headers.append((b"accept-encoding", accepted.encode("latin-1")))
-        return await self._ask(headers, self._outgoing.body)
+        try:
+            return await self._ask(headers, self._outgoing.body)
+        except Refused:  # no model answered, so nothing was saved either
+            self._shaper.settle_refusal(self._outgoing)
+            raise
 
     async def _ask(self, headers: RawHeaders, body: bytes | AsyncIterator[bytes]) -> httpx2.Response:
         request = self._request

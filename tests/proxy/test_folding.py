@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import socket
 
 import pytest
 
@@ -62,6 +63,14 @@ def test_a_fold_that_has_only_cost_the_cache_so_far_shows_as_a_loss(provider, st
             agent.work(1)
     with Engine(store) as engine:
         assert "cost an estimated $" in total_line(engine.store, "default")
+
+
+def test_a_request_that_reached_no_provider_saved_nothing(store):
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        with proxy_to(f"http://127.0.0.1:{unanswered.getsockname()[1]}", store) as proxy:
+            assert Agent(CHAT, proxy).catch_up(20).post().status_code == 502
+    assert proxy.report.conversations and saving(store).parts == []
 
 
 def test_the_usage_is_read_from_a_reply_that_is_compressed_and_not_streamed(upstream, store):
