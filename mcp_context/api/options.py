@@ -193,7 +193,9 @@ def checked(kind: type[Options], options: Mapping[str, Any]) -> Options:
             name = ".".join(map(str, error["loc"]))[:80]
             plainly = {"extra_forbidden": f"unknown argument {name!r}", "missing": f"`{name}` is required"}
             causes.append(plainly.get(error["type"], f"`{name}`: {error['msg']}"))
-        raise InputError(f"{'; '.join(causes)}. The options are: {', '.join(kind.__annotations__)}.") from None
+        is_misnamed = any(error["type"] == "extra_forbidden" for error in invalid.errors())
+        names = f" The options are: {', '.join(kind.__annotations__)}." if is_misnamed else ""
+        raise InputError(f"{'; '.join(causes)}.{names}") from None
 
 
 def check_names(given: Mapping[str, Any], names: Iterable[str], required: Iterable[str] = ()) -> None:

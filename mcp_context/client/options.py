@@ -42,5 +42,6 @@ def checked_options(options: ConversationOptions) -> dict[str, Any]:
     if options.get("on_fit") is not None and not callable(options["on_fit"]):
         raise InputError("`on_fit` takes a function of one argument, the reply.")
     given = {name: plain(v) for name, v in options.items() if name not in ("discover", "on_fit") and v is not None}
-    checked(FitOptions, given)
-    return given
+    # The client reads the switches too, and must take a "0" or "false" from the environment as the engine does.
+    switches = {name: v for name, v in checked(FitOptions, given).items() if name in given and isinstance(v, bool)}
+    return given | switches

@@ -9,7 +9,7 @@ import sys
 import openai
 import pytest
 
-from mcp_context import AsyncClient, Client
+from mcp_context import AsyncClient, Client, InputError
 from tests.client.histories import history, talkative
 from tests.client.provider import TASK
 
@@ -119,6 +119,20 @@ def test_in_shadow_mode_the_provider_gets_the_hosts_array_and_the_row_says_what_
     assert [request["messages"] for request in provider.requests] == [history(8), history(9), history(10)]
     assert replies[1].ledger["shadow"]
     assert replies[1].ledger["tokens_after"] < replies[1].ledger["tokens_before"]
+
+
+@pytest.mark.parametrize(("text", "is_on"), [("0", False), ("false", False), ("1", True)])
+def test_a_switch_from_the_environment_means_the_same_to_the_client_and_the_engine(text, is_on):
+    with Client(store=":memory:", shadow=text) as client:
+        chat = client.conversation(**FOLDING)
+        assert chat.in_shadow == (chat.call(list, history(9)) == history(9)) == is_on
+
+
+def test_a_bad_value_is_not_told_as_if_its_name_were_wrong(client):
+    with pytest.raises(InputError, match=r"^`context_window`: [^.]+\.$"):
+        client.conversation(context_window=-1)
+    with pytest.raises(InputError, match=r"'window'. The options are: .*context_window"):
+        client.conversation(window=1)
 
 
 def test_in_shadow_mode_not_even_a_message_that_we_cannot_read_is_refused(client):
