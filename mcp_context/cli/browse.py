@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _PREVIEW_LINES, _PREVIEW_CHARS = 4, 160
-_HOW_TO_FILL = "`mcp-context import` and `mcp-context install HOST` fill it."
+_HOW_TO_FILL = "`mcp-context run HOST`, `mcp-context install HOST` and `mcp-context import` fill it."
 
 
 @app.command("list")

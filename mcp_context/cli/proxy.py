@@ -28,7 +28,7 @@ from mcp_context.cli.terminal import note, say, without_secrets
 from mcp_context.config import environment
 from mcp_context.config.repository import checkout_of, namespace_of
 from mcp_context.errors import InputError
-from mcp_context.hosts import launching
+from mcp_context.hosts import HOSTS, launching
 from mcp_context.hosts.launching import LAUNCHED
 from mcp_context.hosts.setup import receipts
 from mcp_context.hosts.setup.edits import NAME
@@ -64,6 +64,8 @@ def run(
 ) -> None:
     """Start a coding agent through the proxy, which folds its old tool output, and say at the end what that saved."""
     program = next((program for program, name in LAUNCHED.items() if host in (program, name)), None)
+    if not program and host in HOSTS:
+        raise InputError(f"{host} needs no proxy. Run `mcp-context install {host}`, and start it as usual.")
     if not program:
         raise InputError(f"Unknown host {host[:40]!r}. Use one of {', '.join(LAUNCHED)}, or `mcp-context proxy`.")
     if not (executable := shutil.which(program)):

@@ -55,6 +55,8 @@ def stats(
 
 
 def _say_savings(totals: Totals) -> None:
+    if not totals.parts:
+        say("No requests are on record yet. `mcp-context replay` says what past conversations would have saved.\n")
     for savings in totals.parts:
         say(f"{savings.sentence}\n")
         for head, rows, _, left_out in statement.tables(savings, whole=False):

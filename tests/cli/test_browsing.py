@@ -38,6 +38,7 @@ def test_list_tells_conversations_apart_by_their_first_prompt(run, save):
 def test_looking_at_an_empty_store_says_how_to_fill_it_and_makes_no_file(run, home):
     ran = run("list")
     assert ran.status == 0 and "mcp-context import" in ran.err
+    assert "mcp-context replay" in run("stats").out
     assert (run("grep", "x").status, run("export").status, run("stats", "--json").json["disk_bytes"]) == (1, 1, 0)
     assert list(home.iterdir()) == []
 

@@ -136,6 +136,7 @@ def test_proxy_prints_a_lasting_url_and_a_server_that_reads_back_what_it_folds(s
     ("arguments", "cause"),
     [
         (["run", "vim"], "Unknown host"),
+        (["run", "opencode"], "mcp-context install opencode"),
         (["run", "codex"], "not on your PATH"),
         (["proxy", "--upstream", f"gateway.invalid/{KEY}"], "must be a URL"),
         (["proxy", "--upstream", "http://127.0.0.1:1", "--store", ":memory:"], "cannot be :memory:"),
