@@ -10,7 +10,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from mcp_context.config.policy import Policy
-from mcp_context.conversation.decisions import Abridgement, Chapter, Replacement, Span
+from mcp_context.conversation.decisions import Abridgement, Replacement, Span
 from mcp_context.conversation.facts import MessageFacts, Parsed, ResultFacts, with_stored_slots
 from mcp_context.formats import ANY
 from mcp_context.formats.base import Call, Message, Reading, Slot
@@ -104,8 +104,6 @@ class Branch:
         self.orphans: dict[Result, None] = {}
         self.unanswered: dict[PairedCall, None] = {}
         self.foreign: dict[ResultFacts | MessageFacts, None] = {}
-        self._chapters_sent_back: list[range] = []
-        """In order, the positions that each would cover."""
         self._round_starts: list[int] = []
         self._calls: list[PairedCall] = []
         self._calls_by_id: dict[str, list[PairedCall]] = {}
@@ -134,13 +132,6 @@ class Branch:
 
     def formats_before(self, position: int) -> frozenset[str]:
         return self.entries[position - 1].possible_formats if position else ANY
-
-    def before_chapters_sent_back(self, position: int) -> int:
-        """`position`, or the nearest earlier one that no chapter in the host's array reaches past."""
-        for covered in reversed(self._chapters_sent_back):
-            if covered.start < position < covered.stop:
-                position = covered.start
-        return position
 
     def pair(self, reading: Reading) -> list[PairedCall | None]:
         """The calls that the results of a next message would answer.
@@ -220,8 +211,6 @@ class Branch:
                 result.call.answers.pop()
                 if not result.call.answers:
                     self.unanswered[result.call] = None
-        while self._chapters_sent_back and self._chapters_sent_back[-1].start == entry.position:
-            self._chapters_sent_back.pop()
         if self._round_starts and self._round_starts[-1] == entry.position:
             self._round_starts.pop()
         for entries in (self.with_thinking, self.restarts):
@@ -249,8 +238,6 @@ class Branch:
         result = Result(facts, entry, call, tool, slot.is_error, slot.running, sent_back, is_fixed, instruction)
         entry.results.append(result)
         self.result_of[facts] = result
-        if isinstance(sent_back, Chapter):
-            self._chapters_sent_back.append(range(entry.position, entry.position + len(sent_back.covered)))
         if call:
             call.answers.append(result)
             self.unanswered.pop(call, None)

@@ -114,6 +114,8 @@ class Decisions:
         self.replacements_by_text: dict[str, tuple[ResultFacts, Replacement]] = {}
         self.abridgements_by_text: dict[str, tuple[MessageFacts, Abridgement]] = {}
         self.spans_by_text: dict[str, Span] = {}
+        self.longest_chapter_from: dict[MessageFacts, int] = {}
+        """By the message of an anchor, the most messages that a chapter there has covered."""
         self.greatest_least_age = 0
         """How many rounds back a rewind can lift a decision."""
         self._clear()
@@ -182,6 +184,8 @@ class Decisions:
             self.cards[result] = replacement
         else:
             self.chapters.setdefault(result, []).append(replacement)
+            first, length = replacement.covered[0], len(replacement.covered)
+            self.longest_chapter_from[first] = max(self.longest_chapter_from.get(first, 0), length)
             self.starts_by_end.setdefault(replacement.covered[-1], []).append(replacement.covered[0])
 
     def _index_span(self, span: Span) -> None:

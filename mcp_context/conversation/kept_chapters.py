@@ -11,6 +11,14 @@ from mcp_context.conversation.facts import MessageFacts
 from mcp_context.conversation.intake import Incoming
 
 
+def before_any_chapter(draft: Draft, position: int) -> int:
+    """`position`, or the start of a chapter that would reach past it. It need not apply to the last array."""
+    for first, length in draft.decisions.longest_chapter_from.items():
+        if (entry := draft.branch.entry_of.get(first)) and entry.position < position < entry.position + length:
+            position = entry.position
+    return position
+
+
 class KeptChapters:
     """Follows one array as it is put on the branch."""
 

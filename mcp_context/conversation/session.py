@@ -17,7 +17,7 @@ from mcp_context.conversation.draft import Draft
 from mcp_context.conversation.elsewhere import Elsewhere
 from mcp_context.conversation.host_cuts import EarlierAnswers
 from mcp_context.conversation.intake import Incoming, take_in
-from mcp_context.conversation.kept_chapters import KeptChapters
+from mcp_context.conversation.kept_chapters import KeptChapters, before_any_chapter
 from mcp_context.conversation.pointers import Pointer
 from mcp_context.errors import InputError, StaleCursor
 from mcp_context.formats.base import Message
@@ -267,7 +267,7 @@ class Session:
         """The known array that this one starts like, for how many messages, and the rest of them."""
         matched, count = self._longest_match(messages)
         # A host that kept a chapter lacks its rounds, and only its anchor tells us so.
-        while (position := self._before_chapters(matched.stops[count])) < matched.stops[count]:
+        while (position := before_any_chapter(self.draft, matched.stops[count])) < matched.stops[count]:
             count = matched.before(position)
         try:
             return matched, count, self._take_in(messages[count:], count, matched, count, named)
@@ -276,10 +276,6 @@ class Session:
                 raise
         # What we took out of the matching part may be in the format that the host used before.
         return matched, 0, self._take_in(messages, 0, matched, 0, named)
-
-    def _before_chapters(self, position: int) -> int:
-        """The last array may have held one that did not apply to it, and does to this one."""
-        return self.draft.branch.before_chapters_sent_back(self.draft.layout.before_chapters_at(position))
 
     def _take_in(
         self, messages: list[Message], first_index: int, matched: CountedArray, count: int, named: str | None

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mcp_context import Engine
+from mcp_context import Engine, StaleCursor
 from tests.core import provider
 from tests.core.dialects import ANTHROPIC, GEMINI, INTERACTIONS, OPENAI, RESPONSES, Use, all_text, output
 from tests.core.simulation.messages import converted
@@ -46,6 +46,7 @@ class TestAChangeOfProvider:
 
     def test_a_cut_paste_stays_cut_and_is_found_whole(self, engine, old, new):
         messages = [*work(old, 1), *old.say("Paste it."), old.user(f"{output(1, 450)}\na needle\n{output(2, 450)}")]
+        messages += rounds(old, 1, start=1)
         array = converted(fit(engine, messages, context_window=4000).messages, old, new, speech_apart=False)
         for each in (engine, restarted(engine)):
             reply = fit(each, array, context_window=4000)
@@ -89,24 +90,25 @@ def test_going_forward_again_after_a_rewind_into_a_chapter_loses_no_round(engine
     assert fit(engine, sent).messages == sent
 
 
-def test_equal_messages_keep_their_places_when_branches_take_turns(engine):
+def test_equal_messages_keep_their_places_when_the_host_drops_one(engine):
     """In this format, what the model says beside a call is a message of its own."""
-    dialect, turn = INTERACTIONS, [*INTERACTIONS.say("Done."), INTERACTIONS.user("Go on.")]
-    first = work(dialect, 12, text="Looking.") + turn
-    sent = fit(engine, first + rounds(dialect, 30, start=12, text="Looking.")).messages
-    fit(engine, dialect.opening() + rounds(dialect, 3, start=100, text="Looking."))
-    fit(engine, dialect.opening() + rounds(dialect, 1, start=200))
-    fit(engine, work(dialect, 5, text="Looking."))
-    assert fit(engine, sent).messages == sent
+    dialect, said = INTERACTIONS, {"text": "Looking."}
+    messages = work(dialect, 10, **said) + dialect.round(PLAN, **said) + rounds(dialect, 30, start=10, **said)
+    sent = fit(engine, messages).messages
+    sent.remove(dialect.say("Looking.")[0])
+    assert_all_are_listed(dialect, fit(engine, sent).messages, 41)
 
 
 def test_a_chapter_is_written_again_with_the_same_names_after_a_restart(engine):
     def extended(next_engine, name):
-        messages = work(OPENAI, 24)
+        logs = (" ".join(f"name_{number}_{each}" for each in range(40)) for number in range(24))
+        script = {"command": output("script", 25)}  # large rounds are worth writing a chapter again
+        uses = [Use(f"call_{n}", f"{log}\n{output(n)}", arguments=script | {"n": n}) for n, log in enumerate(logs)]
+        messages = OPENAI.opening() + [each for use in uses for each in OPENAI.round(use)]
         fit(engine, messages, conversation=name)
         messages += [each for number in range(24, 60) for each in OPENAI.round(write(number))]
-        (chapter,) = chapters(OPENAI, fit(next_engine(), messages, conversation=name).messages)
-        return chapter.rpartition("names:")[2]
+        sent = fit(next_engine(), messages, conversation=name).messages
+        return [chapter.rpartition("names:")[2] for chapter in chapters(OPENAI, sent)]
 
     assert extended(lambda: engine, "running") == extended(lambda: restarted(engine), "restarted")
 
@@ -120,3 +122,21 @@ def test_a_round_is_not_both_a_note_and_a_line_of_a_chapter(engine):
     assert_all_are_listed(
         OPENAI, sent, 40 - sum("[Folded " in all_text(each) for each in sent if each["role"] != "tool")
     )
+
+
+def test_no_round_is_lost_after_another_server_edited_a_result_inside_the_chapter(engine, dialect):
+    messages = around_a_plan(dialect)
+    sent = fit(engine, messages).messages
+    fit(engine, sent)
+    edited = json.loads(json.dumps(messages).replace("fact_plan", "fact_new_plan"))
+    fit(restarted(engine), edited, keep_messages=True)
+    assert_all_are_listed(dialect, fit(engine, sent).messages, 41)
+
+
+def test_a_restarted_server_takes_no_cursor_for_an_array_whose_summary_the_host_converted(engine):
+    messages, options = OPENAI.opening() + OPENAI.talk(12), {"conversation": "c"}
+    engine.fit_context(messages, context_window=10_000, compaction=True, **options)
+    summarised = engine.compact_history(messages, summary="Half done.", **options).messages
+    cursor = engine.fit_context(converted(summarised, OPENAI, GEMINI, speech_apart=False), **options).cursor
+    with pytest.raises(StaleCursor):
+        restarted(engine).fit_context(GEMINI.talk(1), cursor=cursor, **options)

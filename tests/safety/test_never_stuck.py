@@ -119,8 +119,8 @@ def test_an_unknown_model_in_a_thinking_loop_gets_an_edit_rather_than_a_stop(eng
 
 
 def test_a_second_pass_finds_nothing_to_do_once_the_thinking_had_to_go(engine):
-    claude, messages = provider.Claude(), ANTHROPIC.opening()
-    for n in range(30):
+    claude, messages = provider.Claude(), ANTHROPIC.conversation(1, start=50)
+    for n in range(40):
         use = Use(f"call_{n}", output(n), arguments={"command": output(f"script{n}", 4)})
         messages += ANTHROPIC.round(use, signature=claude.sign(messages))
     options = {"conversation": "c", "context_window": 16_000, "cache": {"warm": False}}

@@ -52,9 +52,17 @@ def _merge(draft: Draft, placed: list[PlacedChapter], budget: float, *, across_t
     for group in reversed(groups):
         start, stop = group[0].start, max(each.stop for each in group)
         rounds = (round for round in chapters.rounds_of(draft).all if start < round.start and round.stop <= stop)
+        staying = [
+            each
+            for each in draft.layout.chapters
+            if each.start < start < each.stop or start < each.start < stop < each.stop
+        ]
         leaving: list[Entry] = []
         for round in rounds:
             entries = round.entries(draft)
+            # Chapters can interleave. One that reaches outside the group keeps its anchor and its rounds.
+            if any(each.anchor.entry in entries or entries[0].facts in each.chapter.leaving for each in staying):
+                continue
             if draft.layout.hidden_by(entries[0]) or (
                 round.is_whole and may_leave(draft, round) and round.start != opening
             ):

@@ -15,7 +15,7 @@ from tests.core.simulation.messages import bare, is_models, names_in
 from tests.core.simulation.script import SECRET
 from tests.core.support import folded, original_media, original_text, read_calls, refs_in
 
-_CHAPTER = re.compile(r"\[Left out after this result: (\d+) tool round")
+_CHAPTER = re.compile(r"\[Left out after this result[^:\n]*: (\d+) tool round")
 _SPAN = re.compile(r"\[Summary of the conversation so far|\[Earlier messages were left out")
 _HITS = re.compile(r"(?s)(.*?)read_history\(ref=(r\d+)")
 _EVENTS_IN_NOTES = {
