@@ -79,7 +79,9 @@ class Bookkeeper:
             sizes = self._sizes(outcome.get("action") == "summarize")
             if repeated or refused:
                 sizes = self._after_what_was_billed(sizes, unbilled)
-            row = Row(at, self._session.cursor(ahead=1), sizes)
+            # After any error but an overflow, the host need not try again. If it does, the usage makes this row count.
+            is_given_up = refused and not outcome.get("overflow") and "summary" not in self._options
+            row = Row(at, self._session.cursor(ahead=1), sizes, unbilled=is_given_up)
         self._session.posting = Posting(
             row, reported and (self._last_cursor, reported), self._last_cursor if unbilled else None
         )

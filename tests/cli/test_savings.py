@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from mcp_context import Engine
+from mcp_context import Client, Engine
 from mcp_context.savings.totals import total_line
 from tests.cli.billing import SYSTEM, Provider, work
 from tests.cli.example import rounds_of_work
@@ -118,6 +118,20 @@ def test_a_subscription_has_shares_and_no_dollars(run, home):
     ran, savings = run("stats", "--html", "page.html"), run("stats", "--json").json["savings"]
     assert savings["saved_usd"] is None and f"saved an estimated {savings['saved_share']:.0%} of your usage" in ran.out
     assert "$" not in ran.out + run("list").out + (home / "page.html").read_text("utf-8")
+
+
+def test_a_call_that_failed_counts_only_once_it_is_made_again(run):
+    def limited(**_):
+        raise RuntimeError("Too many requests.")
+
+    request = {"model": GPT, "messages": OPENAI.conversation(20)}
+    with Client() as client:
+        chat = client.conversation()
+        with pytest.raises(RuntimeError):
+            chat.call(limited, **request)
+        assert run("stats", "--json").json["savings"]["requests"] == 0
+        chat.call(lambda **_: "Done.", **request)
+    assert run("stats", "--json").json["savings"]["requests"] == 1
 
 
 def test_a_model_without_a_price_has_tokens_alone(run):

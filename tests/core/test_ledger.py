@@ -58,7 +58,17 @@ def test_a_result_that_was_cut_before_the_host_got_it_counts_whole(engine, diale
     )
 
 
-@pytest.mark.parametrize("again", [{}, {"error": TOO_LONG}, {"error": {"status": 529, "body": "Overloaded"}}])
+def test_after_an_error_that_is_no_overflow_a_request_is_billed_once_its_usage_comes(engine):
+    engine.fit_context(OPENAI.conversation(5), conversation="c")
+    again = engine.fit_context(OPENAI.conversation(5), conversation="c", error={"status": 529, "body": "Overloaded"})
+    assert billed(engine) == []
+    last = engine.fit_context(OPENAI.conversation(6), conversation="c", usage=OPENAI.usage(2000)).ledger
+    rows = billed(engine)
+    assert [(row.sizes._asdict(), row.reported.input_tokens) for row in rows] == [(again.ledger, 2000), (last, 0)]
+    assert last["cached_before"] == again.ledger["tokens_before"]
+
+
+@pytest.mark.parametrize("again", [{}, {"error": TOO_LONG}])
 @pytest.mark.parametrize("restart", [False, True])
 def test_a_request_that_is_shaped_again_is_billed_once(engine, clock, again, restart):
     first = engine.fit_context(OPENAI.conversation(3), conversation="c").ledger
