@@ -49,7 +49,9 @@ def test_the_card_of_an_image(engine):
         {
             "type": "tool_result",
             "tool_use_id": "call_shot",
-            "content": [{"type": "text", "text": "[Folded with media read_history(ref=REF1)]"}],
+            "content": [
+                {"type": "text", "text": "[Folded with media read_history(ref=REF1) 1 line, ending: The invoice page.]"}
+            ],
             "is_error": False,
         }
     )

@@ -86,7 +86,7 @@ def test_a_chapter_with_a_list_in_what_was_said_and_a_check_that_ran_again(engin
     ]
     assert first_chapter(engine, steps, saying="make lint", dialect=OPENAI) == snapshot("""\
 ok
-[Left out after this result: 12 tool rounds. read_history(ref=…) opens each.
+[Left out after this result: 10 tool rounds. read_history(ref=…) opens each.
 - said: Either:
   - edit taxes.py
   - add a module
@@ -99,10 +99,8 @@ ok
 - bash echo 4 ref=REF7
 - bash echo 5 ref=REF8
 - bash echo 6 ref=REF9
-- bash echo 7 ref=REF10
-- bash echo 8 ref=REF11
 Full paths and commands:
 - cd services/billing && make lint
 - services/billing/rounding.py
-names: fact_0 fact_1 fact_2 fact_3 fact_4 fact_5 fact_6 fact_7 fact_8]\
+names: fact_0 fact_1 fact_2 fact_3 fact_4 fact_5 fact_6]\
 """)

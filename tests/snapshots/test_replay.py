@@ -93,22 +93,22 @@ def test_fit_context():
 14:  5062 >  4663 from  24: folded 12
 18:  5446 >  2057 from   2: folded 9 10 14, chapter in 1b, left 2-8, lost 7 thinking
 21: 11191 >  9693 from  30: cut 21
-23: 10249 >  3834 from  30: folded 21
-30: 18113 > 16705 from  50: cut 30
-32: 17189 > 10759 from  50: folded 30
-33: 15972 >  7609 from   4: folded 25 26 28 29, chapter in 9 16, left 10-15 17-23, lost 13 thinking
-46: 13248 >  4619 from  14: folded 37 38 40 41 43, chapter in 25, left 26-36, lost 11 thinking
+23: 10249 >  3850 from  30: folded 21
+30: 18129 > 16721 from  50: cut 30
+32: 17205 > 10790 from  50: folded 30
+33: 16003 >  7624 from   4: folded 25 26 28 29, chapter in 9 16, left 10-15 17-23, lost 13 thinking
+46: 13263 >  4619 from  14: folded 37 38 40 41 43, chapter in 25, left 26-36, lost 11 thinking
 50: 17042 > 15094 from  46: cut 50
-52: 15596 >  5937 from  42: folded 48 49b 50
-61: 21559 > 16926 from  70: cut 61
-63: 17180 > 10750 from  70: folded 61
-64: 13800 >  6762 from  18: folded 56 57 59 60, chapter in 37 45, left 38-44 46-54, lost 16 thinking
-75: 10795 >  9493 from  60: folded 71 72
-82: 11841 >  5661 from  28: folded 68 69 70 74 75 77 80, chapter in 56, left 57-67, lost 11 thinking
-89:  8525 >  7495 from  68: folded 85 86
-95 rounds, 803231 tokens sent
+52: 15596 >  5967 from  42: folded 48 49b 50
+61: 21589 > 16956 from  70: cut 61
+63: 17210 > 10795 from  70: folded 61
+64: 13845 >  6777 from  18: folded 56 57 59 60, chapter in 37 45, left 38-44 46-54, lost 16 thinking
+75: 10810 >  9523 from  60: folded 71 72
+82: 11871 >  5676 from  28: folded 68 69 70 74 75 77 80, chapter in 56, left 57-67, lost 11 thinking
+89:  8540 >  7525 from  68: folded 85 86
+95 rounds, 804817 tokens sent
 """)
-    assert digest == snapshot("091973fc8fd0a739")
+    assert digest == snapshot("d37c2f91cfe2a10c")
 
 
 def test_fit_context_with_bound_thinking():
@@ -118,15 +118,15 @@ def test_fit_context_with_bound_thinking():
 17: 15968 >  2281 from   2: folded 1 9 10, chapter in 1b, left 2-7, lost 17 thinking
 21: 11709 > 10211 from  32: cut 21
 30: 25046 > 23638 from  52: cut 30
-37: 29862 >  7949 from   4: folded 25 26 27 28 29 30, chapter in 8 16, left 9-15 17-24, lost 22 thinking
-48: 13529 >  4435 from  12: folded 37 38 40 41 41b, chapter in 25, left 26-36, lost 12 thinking
+37: 29862 >  7978 from   4: folded 25 26 27 28 29 30, chapter in 8 16, left 9-15 17-24, lost 22 thinking
+48: 13558 >  4435 from  12: folded 37 38 40 41 41b, chapter in 25, left 26-36, lost 12 thinking
 50: 16390 > 14442 from  44: cut 50
 61: 30566 > 25933 from  68: cut 61
-68: 29872 >  7115 from  16: folded 56 57 58 59 60 61, chapter in 37 45, left 38-44 46-55, lost 22 thinking
-85: 13657 >  5216 from  24: folded 77 78, chapter in 56 68, left 57-67 69-75, lost 18 thinking
-95 rounds, 1354999 tokens sent
+68: 29872 >  7130 from  16: folded 56 57 58 59 60 61, chapter in 37 45, left 38-44 46-55, lost 22 thinking
+85: 13672 >  5216 from  24: folded 77 78, chapter in 56 68, left 57-67 69-75, lost 18 thinking
+95 rounds, 1355617 tokens sent
 """)
-    assert digest == snapshot("962fd397599c5b63")
+    assert digest == snapshot("45bc36334afd5bc3")
 
 
 def test_fit_context_where_an_edit_costs_encrypted_reasoning():
@@ -136,15 +136,15 @@ def test_fit_context_where_an_edit_costs_encrypted_reasoning():
 17: 15976 >  2359 from   6: folded 1 9 10, chapter in 1b, left 2-7
 21: 11783 > 10285 from  58: cut 21
 30: 25112 > 23704 from  91: cut 30
-37: 29924 >  8059 from  11: folded 25 26 27 28 29 30, chapter in 8 16, left 9-15 17-24
-48: 13631 >  4545 from  23: folded 37 38 40 41 41b, chapter in 25, left 26-36
+37: 29924 >  8088 from  11: folded 25 26 27 28 29 30, chapter in 8 16, left 9-15 17-24
+48: 13660 >  4545 from  23: folded 37 38 40 41 41b, chapter in 25, left 26-36
 50: 16504 > 14556 from  79: cut 50
 61: 30672 > 26039 from 119: cut 61
-68: 29974 >  7267 from  29: folded 56 57 58 59 60 61, chapter in 37 45, left 38-44 46-55
-85: 13801 >  5364 from  41: folded 77 78, chapter in 56 68, left 57-67 69-75
-95 rounds, 1364919 tokens sent
+68: 29974 >  7282 from  29: folded 56 57 58 59 60 61, chapter in 37 45, left 38-44 46-55
+85: 13816 >  5364 from  41: folded 77 78, chapter in 56 68, left 57-67 69-75
+95 rounds, 1365537 tokens sent
 """)
-    assert digest == snapshot("d5e25a5232a7a5d0")
+    assert digest == snapshot("9549e4709432ba4e")
 
 
 def test_fit_context_in_a_small_window():
@@ -181,24 +181,24 @@ def test_fold_history():
     log, digest = replay("fold_history", OLDER_MODEL)
     assert log == snapshot("""\
 17: 20016 >  2591 from   2: folded 1 1b 2 3 4 5 6 7 9 10
-37: 33078 >  9024 from  24: folded 12 14 16 17 18 19 20 21 23 25 26 27 28 29 30
-57: 28060 >  6400 from  68: folded 32 33 35 37 38 39 40 41 41b 43 45 46 47 48 49 49b 50
-74: 27135 >  8529 from 112: folded 52 54 56 57 58 59 60 61 63 64 66
-95 rounds, 1687455 tokens sent
+37: 33078 >  9084 from  24: folded 12 14 16 17 18 19 20 21 23 25 26 27 28 29 30
+57: 28120 >  6476 from  68: folded 32 33 35 37 38 39 40 41 41b 43 45 46 47 48 49 49b 50
+74: 27211 >  8634 from 112: folded 52 54 56 57 58 59 60 61 63 64 66
+95 rounds, 1692663 tokens sent
 """)
-    assert digest == snapshot("8238e188c7b764e4")
+    assert digest == snapshot("1c10450409252fd5")
 
 
 def test_fold_history_with_bound_thinking():
     log, digest = replay("fold_history", BINDING_MODEL)
     assert log == snapshot("""\
 17: 20016 >  2489 from   2: folded 1 1b 2 3 4 5 6 7 9 10, lost 17 thinking
-37: 32976 >  8790 from  24: folded 12 14 16 17 18 19 20 21 23 25 26 27 28 29 30, lost 22 thinking
-57: 27826 >  6034 from  68: folded 32 33 35 37 38 39 40 41 41b 43 45 46 47 48 49 49b 50, lost 22 thinking
-73: 26579 >  7877 from 112: folded 52 54 56 57 58 59 60 61 63 64 66, lost 17 thinking
-95 rounds, 1643685 tokens sent
+37: 32976 >  8850 from  24: folded 12 14 16 17 18 19 20 21 23 25 26 27 28 29 30, lost 22 thinking
+57: 27886 >  6110 from  68: folded 32 33 35 37 38 39 40 41 41b 43 45 46 47 48 49 49b 50, lost 22 thinking
+73: 26655 >  7982 from 112: folded 52 54 56 57 58 59 60 61 63 64 66, lost 17 thinking
+95 rounds, 1648922 tokens sent
 """)
-    assert digest == snapshot("7b43103c7ff6b8f3")
+    assert digest == snapshot("ab8ec8ce279ad104")
 
 
 @pytest.mark.parametrize("model", [OLDER_MODEL, BINDING_MODEL])

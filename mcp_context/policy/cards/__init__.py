@@ -10,7 +10,7 @@ from mcp_context.conversation.draft import Draft
 from mcp_context.conversation.names import VisibleNames, names_in
 from mcp_context.conversation.pointers import FOLDED
 from mcp_context.policy.cards.body import body_of
-from mcp_context.policy.cards.contents import described
+from mcp_context.policy.cards.contents import described, in_outline
 from mcp_context.policy.cards.names import pick_names
 from mcp_context.policy.plans import Plan
 
@@ -62,6 +62,8 @@ def _card_text(draft: Draft, result: Result, visible: VisibleNames) -> str:
     # What is said holds names too, so it takes some of their room.
     if picked := pick_names(names, visible, max(budget - tokens.count(said) // 2, _LEAST_TOKENS), body.text):
         pieces.append(f"names: {' '.join(picked)}")
+    if not pieces and not facts.private:
+        pieces = in_outline(body)
     size = f"{facts.tokens} tokens " if facts.tokens >= _ONE_PAGE_TOKENS else ""
     opening = f"{FOLDED}{size}{'with media ' * bool(facts.media_tokens)}{draft.pointer.to(facts.ref)}"
     return f"{opening}{'; ' if draft.pointer.hint else ' '}{'; '.join(pieces)}]" if pieces else f"{opening}]"

@@ -8,7 +8,7 @@ from mcp_context.conversation.names import VisibleNames
 from mcp_context.formats.base import Call
 from mcp_context.policy.cards import outcome, outline, records
 from mcp_context.policy.cards.body import Body
-from mcp_context.policy.cards.wording import quoted
+from mcp_context.policy.cards.wording import counted, quoted
 
 _LABEL_TOKENS = 7
 _ERROR_TOKENS = 20
@@ -50,6 +50,12 @@ def described(result: Result, body: Body, visible: VisibleNames, budget: int, la
     if (labelled or (file and purpose == "code")) and not result.facts.private:
         pieces.insert(0, outcome.label_of(call, _LABEL_TOKENS))
     return [piece for piece in pieces if piece]
+
+
+def in_outline(body: Body) -> list[str]:
+    """For a result of which there is nothing else to say."""
+    lines = body.text.strip().splitlines()
+    return [f"{counted(len(lines), 'line')}, ending: {quoted(lines[-1], _LEAST_TOKENS)}"] if lines else []
 
 
 def _first_line(call: Call) -> int | None:

@@ -12,8 +12,8 @@ from mcp_context.formats.base import Call
 
 # In rounds.
 _SHORTEST = 10
-_AFTER_LAST_USE = 16
-_LONGEST = 160
+_AFTER_LAST_USE = 14
+_LONGEST = 100
 
 LEAST_GAIN = 150
 """Tokens that a chapter must save in its turn."""
