@@ -49,9 +49,7 @@ def test_the_card_of_an_image(engine):
         {
             "type": "tool_result",
             "tool_use_id": "call_shot",
-            "content": [
-                {"type": "text", "text": "[Folded with media read_history(ref=REF1) 1 line, ending: The invoice page.]"}
-            ],
+            "content": [{"type": "text", "text": "[Folded with media read_history(ref=REF1) The invoice page.]"}],
             "is_error": False,
         }
     )

@@ -8,7 +8,7 @@ from mcp_context.conversation.names import VisibleNames
 from mcp_context.formats.base import Call
 from mcp_context.policy.cards import outcome, outline, records
 from mcp_context.policy.cards.body import Body
-from mcp_context.policy.cards.wording import counted, quoted
+from mcp_context.policy.cards.wording import quoted
 
 _LABEL_TOKENS = 7
 _ERROR_TOKENS = 20
@@ -55,7 +55,8 @@ def described(result: Result, body: Body, visible: VisibleNames, budget: int, la
 def in_outline(body: Body) -> list[str]:
     """For a result of which there is nothing else to say."""
     lines = body.text.strip().splitlines()
-    return [f"{counted(len(lines), 'line')}, ending: {quoted(lines[-1], _LEAST_TOKENS)}"] if lines else []
+    size = f"{len(lines)} lines, ending: " if len(lines) > 1 else ""
+    return [size + quoted(lines[-1], _LEAST_TOKENS)] if lines else []
 
 
 def _first_line(call: Call) -> int | None:
