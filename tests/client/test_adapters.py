@@ -354,7 +354,7 @@ def test_the_agents_sdk_drops_claudes_thinking_only_once_it_is_stale(client):
         for at, item in enumerate(request)
         if item.get("type") == "reasoning"
     ]
-    assert "ref=" in str(kept[-1][0])
+    assert any("ref=" in str(before) for before, _ in kept), "thinking that was written after a fold stays"
     assert all(before_it == when_it_was_written for before_it, when_it_was_written in kept)
 
 

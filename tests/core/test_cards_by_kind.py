@@ -44,7 +44,7 @@ def test_a_command_says_how_it_ended(engine, text, expected):
 
 
 def test_a_file_that_quotes_an_error_has_not_failed(engine):
-    assert said(engine, f"{DULL}error: quoted\n3 failed", "Read", file_path="/a/b/notes.log") == ""
+    assert said(engine, f"{DULL}error: quoted\n3 failed", "Read", file_path="/a/b/notes.log") == "152 lines"
 
 
 @pytest.mark.parametrize(

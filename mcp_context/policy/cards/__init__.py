@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from mcp_context.config.calls import purpose_of
+from mcp_context.config.calls import purpose_of, reads_file
 from mcp_context.conversation import tokens
 from mcp_context.conversation.branch import Result
 from mcp_context.conversation.decisions import Card
@@ -63,7 +63,7 @@ def _card_text(draft: Draft, result: Result, visible: VisibleNames) -> str:
     if picked := pick_names(names, visible, max(budget - tokens.count(said) // 2, _LEAST_TOKENS), body.text):
         pieces.append(f"names: {' '.join(picked)}")
     if not pieces and not facts.private:
-        pieces = in_outline(body)
+        pieces = in_outline(body, is_file=bool(result.call and reads_file(result.tool, result.call.call.arguments)))
     size = f"{facts.tokens} tokens " if facts.tokens >= _ONE_PAGE_TOKENS else ""
     opening = f"{FOLDED}{size}{'with media ' * bool(facts.media_tokens)}{draft.pointer.to(facts.ref)}"
     return f"{opening}{'; ' if draft.pointer.hint else ' '}{'; '.join(pieces)}]" if pieces else f"{opening}]"

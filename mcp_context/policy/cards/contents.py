@@ -52,9 +52,11 @@ def described(result: Result, body: Body, visible: VisibleNames, budget: int, la
     return [piece for piece in pieces if piece]
 
 
-def in_outline(body: Body) -> list[str]:
-    """For a result of which there is nothing else to say."""
+def in_outline(body: Body, *, is_file: bool) -> list[str]:
+    """For a result of which there is nothing else to say. A file's last line is not how the call ended."""
     lines = body.text.strip().splitlines()
+    if is_file and len(lines) > 1:
+        return [f"{len(lines)} lines"]
     size = f"{len(lines)} lines, ending: " if len(lines) > 1 else ""
     return [size + quoted(lines[-1], _LEAST_TOKENS)] if lines else []
 
