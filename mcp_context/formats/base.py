@@ -135,6 +135,10 @@ class Format(ABC):
         """Whether the message's shape settles that it is in this format, whatever other formats' signs it has."""
         return False
 
+    def only_tolerates(self, message: Message) -> bool:
+        """Whether we read such a message from a host, but must not put one into its array."""
+        return False
+
     def also_takes(self, message: Message) -> bool:
         """Whether a message that looks like another format's can be in this one as well."""
         return False

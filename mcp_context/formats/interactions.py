@@ -36,6 +36,9 @@ class Interactions(Format):
             return False
         return kind in _OWN_TYPES or responses.is_interactions_call(message)
 
+    def only_tolerates(self, message: Message) -> bool:
+        return "role" in message
+
     def also_takes(self, message: Message) -> bool:
         """Responses has a file search and a tool search too, and either API may gain a type."""
         kind = message.get("type")

@@ -9,9 +9,10 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import NamedTuple
 
+from mcp_context.jsontext import common_prefix
 from mcp_context.search.overlap import Overlap, Reader, Stored, matched, overlap
 
 _MOST_RIVALS = 8
@@ -122,7 +123,10 @@ class Lineage:
     def _descents(self, previous: Tip, keep: int) -> list[_Descent]:
         """The best one. Where nothing decides between several branches, all of them."""
         ended_here = list(self._ended_in_array(keep))
-        likely = dict.fromkeys([previous, *(tip for tip in ended_here if not tip.is_continued)])
+        # An array that starts with all of an earlier one is a rewind to it, even if it also ends like a later one.
+        rewound_to = (tip for tip in ended_here[:_MOST_RIVALS] if common_prefix(tip.array, self._array) >= tip.length)
+        open_ends = (tip for tip in ended_here if not tip.is_continued)
+        likely = dict.fromkeys([previous, *open_ends, *islice(rewound_to, 1)])
         found = [self._descent(tip) for tip in likely]
         if not any(each.goes_on and not each.tip.is_continued for each in found):
             others = dict.fromkeys([*ended_here[:_MOST_RIVALS], *reversed(self._open)])

@@ -238,3 +238,16 @@ def test_what_two_users_say_beside_equal_results_stays_apart(engine):
     for name in ("alice", "bobby"):
         send(engine, [*start, results | {"content": [*results["content"], {"type": "text", "text": f"I am {name}"}]}])
     assert re.findall(r"I am (\w+)", grep(engine, "I am")) == ["bobby"]
+
+
+@pytest.mark.parametrize("more_rounds", [0, 1])
+def test_a_rewind_to_before_an_edit_is_no_trimming_though_both_end_alike(engine, dialect, more_rounds):
+    ending = [*dialect.say("Done so far."), dialect.user("Go on.")]
+    shared = dialect.rounds(3) + ending
+    send(engine, dialect.opening("Fix it.") + shared)
+    send(engine, dialect.opening("Fix it.") + shared + dialect.rounds(1, 10))
+    send(engine, dialect.opening("Rewrite it.") + shared + dialect.rounds(1, 10))
+    send(engine, dialect.opening("Rewrite it.") + shared + dialect.rounds(1, 10) + dialect.rounds(2, 20) + ending)
+    send(engine, dialect.opening("Fix it.") + shared + dialect.rounds(more_rounds, 30))
+    assert "No matches" in grep(engine, "fact_2[01]")
+    assert ages(engine, "fact_2$") == [more_rounds]
