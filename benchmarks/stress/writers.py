@@ -26,6 +26,8 @@ def run(location, writers=8, rounds=100):
             kinds = [record.kind for record in engine.store.records(engine.store.existing("default", name))]
             expected = [rounds, 2 * rounds + 1, writers * rounds if name == "common" else 0]
             assert [kinds.count(kind) for kind in ("result", "message", "output")] == expected, f"{name} differs"
+        # Where branches take turns, an output is placed on one by the request that follows it.
+        engine.fold_history(talk.conversation("common", rounds), conversation="common", keep_rounds=2)
         for number in range(rounds):
             hits = engine.grep_history(f"output[0-9]+/{number} 7:", conversation="common")
             assert hits.count("read_history(") == writers, hits
