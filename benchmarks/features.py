@@ -60,7 +60,10 @@ async def _measure(ask, texts, times, interface, whole_loop=True):
         await clocked("truncate_output", "truncate", text=text, max_bytes=min(len(text) // 2, 20_000))
         if whole_loop:
             await clocked("fit_context", "fit", messages=messages, summarize_at_tokens=30 * rounds)
-            await clocked("compact_history", "fit", messages=messages, summary="Looked around.")
+            # With chapters, no summary would be asked for.
+            needy = {"conversation": f"summary-{size}-{repeat}", "keep_messages": True}
+            await ask("fit_context", messages=messages, summarize_at_tokens=30 * rounds, **needy)
+            await clocked("compact_history", "summary", messages=messages, summary="Looked around.")
 
 
 async def _in_process(engine, tool, **arguments):

@@ -200,15 +200,17 @@ def test_with_hooks_too_there_is_one_server_and_a_result_is_found_once(tmp_path,
 def test_when_gemini_cuts_its_own_old_results_refs_still_open_the_originals(tmp_path):
     def script():
         request = yield from rounds(host, 40, lines=200)
-        for ref in re.findall(r"ref=(r\d+)", "\n".join(folds_in(request)[:4])):
-            originals.append(host.ours("read", ref).stdout)
+        # Those of cards, and those of the rounds that a chapter lists.
+        for ref in re.findall(r"ref=(r\d+)", "\n".join(folds_in(request)))[:4]:
+            request = yield host.retrieve("read_history", ref=ref)
+            originals.append(request.results[-1])
 
     with opened(Gemini, tmp_path) as host:
         originals, host.through = [], None
         assert len(host.run(rounds(host, 40, lines=200)).results[0]) < 3000
         host.through = ()
         host.run(script())
-    assert originals and all(len(each) > 8000 for each in originals)
+    assert originals and all("row 100 is as it should be" in each for each in originals)
 
 
 @pytest.mark.parametrize("kind", [Claude, Codex, Gemini])
