@@ -67,10 +67,6 @@ def listed(messages: Iterable[Any]) -> list[Any]:
     return list(messages)
 
 
-def plain_messages(messages: Iterable[Any]) -> Messages:
-    return [plain(message) for message in listed(messages)]
-
-
 def countable(value: Any) -> Any:
     """A system prompt or tools as JSON, only to be counted. What has no such form counts as its name and docstring."""
     if isinstance(value, list | tuple):

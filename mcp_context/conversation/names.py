@@ -18,7 +18,7 @@ _END_CHARS = 256 * 1024
 """Of a longer text, only this much of each end is read: its card has room for a small share of the names anyway."""
 
 _ESCAPE = re.compile(r"\\(?:(?<=\b[A-Z]:\\)(?P<path>[^\s\"]*)|\\{0,7}(?:u[0-9a-fA-F]{4}|x[0-9a-f]{2}|[nrt]))")
-_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 # Each with a piece of text that it cannot occur without: a chunk's id, the blobs of a diff, the outline of a drawing.
 _DEBRIS = (
     ("Chunk ID: ", re.compile(r"Chunk ID: \w+")),
@@ -64,7 +64,7 @@ def _ends(text: str) -> str:
 def _without_debris(text: str) -> str:
     data = text.encode(errors="replace")
     text = b" ".join(data[piece] for piece in _between(blobs_in(data))).decode()
-    text = _COLOUR.sub("", _ESCAPE.sub(_unescaped, text))
+    text = COLOUR.sub("", _ESCAPE.sub(_unescaped, text))
     for sign, pattern in _DEBRIS:
         if sign in text:
             text = pattern.sub(" ", text)

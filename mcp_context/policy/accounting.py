@@ -20,7 +20,6 @@ from mcp_context.store.ledger import Ledger, Posting, Reported, Row, Sizes
 
 Options = TypeVar("Options", bound=Mapping[str, Any])
 
-_HOUR = 3600
 _RECENT_ROWS = 16
 _LONGEST_MODEL_NAME = 200
 _NO_NEWS = {"usage": None, "error": None, "finish_reason": None}
@@ -134,7 +133,7 @@ class Bookkeeper:
             overhead=overhead,
             read_back=read_back,
             summary=for_summary,
-            long_cache=_HOUR in draft.branch.marker_seconds.values(),
+            long_cache=timing.HOUR in draft.branch.marker_seconds.values(),
             shadow=shadow,
             subscription=bool(draft.memory.get("subscription")),
         )

@@ -11,6 +11,7 @@ from mcp_context.errors import InputError
 from mcp_context.policy import lossless, plans
 from mcp_context.policy.cards.body import structured_value
 from mcp_context.policy.cuts import truncate
+from mcp_context.policy.cuts.gaps import size_of
 from mcp_context.policy.plans import Plan
 
 _LONGEST_FILE_BYTES = 256 * 1024
@@ -29,7 +30,7 @@ def cut_long_results(draft: Draft, max_bytes: int) -> None:
             continue
         if tightened := _tightened(draft, result, max_bytes):
             plan += tightened
-        elif len(facts.text) > max_bytes // 4 and (not _is_file(result) or _size(facts.text) > _LONGEST_FILE_BYTES):
+        elif len(facts.text) > max_bytes // 4 and (not _is_file(result) or size_of(facts.text) > _LONGEST_FILE_BYTES):
             plan += _replaced_by(draft, result, _truncated(draft, facts.text, max_bytes, facts.ref, result))
     plans.carry_out(draft, plan)
 
@@ -42,7 +43,7 @@ def _tightened(draft: Draft, result: Result, max_bytes: int) -> Plan:
     if not call or lossless.may_be_edited(call.tool, call.arguments) or structured_value(result) is not None:
         return []
     text = lossless.tightened(call.tool, facts.text, facts.ref, draft.pointer)
-    plan = _replaced_by(draft, result, text) if text and _size(text) <= max_bytes else []
+    plan = _replaced_by(draft, result, text) if text and size_of(text) <= max_bytes else []
     return plan if plans.gain_of(draft, plan) >= max(_LEAST_SAVED_TOKENS, _LEAST_SAVED_SHARE * facts.tokens) else []
 
 
@@ -76,7 +77,7 @@ def cut_to_tokens(
     draft: Draft, text: str, ref: str, size: int, most: float, result: Result | None = None
 ) -> str | None:
     """A text of about `size` tokens cut to `most`, or as near as a cut gets. None if it needs no cut, or has none."""
-    cut, max_bytes = None, _size(text)
+    cut, max_bytes = None, size_of(text)
     while size > most and max_bytes > _SHORTEST_BYTES:
         max_bytes = max(int(max_bytes * min(most / max(size, 1), 0.9)), _SHORTEST_BYTES)
         if shorter := _truncated(draft, text, max_bytes, ref, result):
@@ -121,7 +122,3 @@ def _truncated(draft: Draft, text: str, max_bytes: int, ref: str, result: Result
         return truncate(text, max_bytes, ref, draft.pointer, value=value, is_file=is_file)
     except InputError:  # a long hint can leave no room for the marker
         return None
-
-
-def _size(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode())

@@ -14,7 +14,7 @@ from mcp_context.formats import models
 LOOK_BACK_BLOCKS = 20
 """Providers look back only this far for a cached prefix, so a deeper edit costs all of it."""
 _READ, _WRITE, _WRITE_FOR_AN_HOUR = 0.1, 1.25, 2.0
-_HOUR, _LONGEST_LIFETIME = 3600, 24 * 3600
+HOUR, _LONGEST_LIFETIME = 3600, 24 * 3600
 
 
 class Prices(NamedTuple):
@@ -30,9 +30,9 @@ Candidate = tuple[Entry, int, float]
 def prices_for(draft: Draft, cache: Mapping[str, Any] | None) -> Prices:
     given = {name: value for name, value in (cache or {}).items() if value is not None}
     facts = models.Facts() if "read" in given and "write" in given else models.facts(draft.model)
-    unmarked = _HOUR if models.is_claude(draft.model) else _LONGEST_LIFETIME
+    unmarked = HOUR if models.is_claude(draft.model) else _LONGEST_LIFETIME
     marked = max((seconds or unmarked for seconds in draft.branch.marker_seconds.values()), default=None)
-    write = _WRITE_FOR_AN_HOUR if _HOUR in draft.branch.marker_seconds.values() else facts.write or _WRITE
+    write = _WRITE_FOR_AN_HOUR if HOUR in draft.branch.marker_seconds.values() else facts.write or _WRITE
     expired = draft.idle_seconds is None or draft.idle_seconds > given.get("ttl_seconds", marked or unmarked)
     return Prices(given.get("read", facts.read or _READ), given.get("write", write), not given.get("warm", not expired))
 

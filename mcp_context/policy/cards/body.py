@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from mcp_context import jsontext
 from mcp_context.conversation.branch import Result
+from mcp_context.conversation.names import COLOUR
 
 _FRAME_CHARS = 400
 _MOST_BLOCKS = 8
@@ -28,7 +29,6 @@ _CLOSING = re.compile(
 )
 _AFTER_ECHO = re.compile(r"\nDirectory: .*\nOutput: (?:\(empty\))?")
 """Gemini CLI repeats the command, however long, before its output."""
-_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 
 
 class Body(NamedTuple):
@@ -59,7 +59,7 @@ def body_of(result: Result) -> Body:
         text, value = jsontext.well_formed("\n".join(texts)), None
     if len(text) > 2 * _END_CHARS:
         text = text[:_END_CHARS] + "\n[truncated]\n" + text[-_END_CHARS:].partition("\n")[2]
-    return Body(_COLOUR.sub("", text), value, exit_code, failed or bool(exit_code))
+    return Body(COLOUR.sub("", text), value, exit_code, failed or bool(exit_code))
 
 
 def structured_value(result: Result) -> Any:

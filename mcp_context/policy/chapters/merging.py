@@ -47,8 +47,8 @@ def _old_rounds(draft: Draft, recent_rounds: int) -> list[Round]:
 
 
 def _merge(draft: Draft, placed: list[PlacedChapter], budget: float, *, across_turns: bool) -> None:
-    groups = _groups(draft, [each for each in placed if each.start >= draft.branch.live_from], across_turns)
     opening = next((round.start for round in reversed(chapters.rounds_of(draft).all) if round.opens_turn), -1)
+    groups = _groups(draft, [each for each in placed if each.start >= draft.branch.live_from], opening, across_turns)
     for group in reversed(groups):
         start, stop = group[0].start, max(each.stop for each in group)
         rounds = (round for round in chapters.rounds_of(draft).all if start < round.start and round.stop <= stop)
@@ -77,10 +77,9 @@ def _merge(draft: Draft, placed: list[PlacedChapter], budget: float, *, across_t
     chapters.rounds_of(draft).forget_hidden(draft)
 
 
-def _groups(draft: Draft, placed: list[PlacedChapter], across_turns: bool) -> list[list[PlacedChapter]]:
-    """The chapters that can become one."""
+def _groups(draft: Draft, placed: list[PlacedChapter], opening: int, across_turns: bool) -> list[list[PlacedChapter]]:
+    """The chapters that can become one. None reaches across `opening`, where the last turn starts."""
     groups = [placed[:1]] if placed else []
-    opening = next((round.start for round in reversed(chapters.rounds_of(draft).all) if round.opens_turn), -1)
     for before, each in pairwise(placed):
         between = draft.branch.entries[before.start : each.start + 1]
         if any(_separates(draft, entry, across_turns) or entry.position == opening for entry in between[1:]):

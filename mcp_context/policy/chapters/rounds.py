@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mcp_context.config.calls import file_read
-from mcp_context.conversation.branch import Entry, PairedCall, Result
+from mcp_context.conversation.branch import Entry, Result
 from mcp_context.conversation.decisions import Chapter
 from mcp_context.conversation.draft import Draft
 from mcp_context.formats.base import Call
@@ -52,9 +52,6 @@ class Round:
 
     def results(self, draft: Draft) -> list[Result]:
         return [result for entry in draft.branch.entries[self.start : self.stop] for result in entry.results]
-
-    def calls(self, draft: Draft) -> list[PairedCall]:
-        return [call for entry in self.entries(draft) for call in entry.calls]
 
 
 class Rounds:
